@@ -1,0 +1,1 @@
+"""The `keras-frcnn` command: one module for each subcommand."""

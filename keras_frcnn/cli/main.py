@@ -1,0 +1,66 @@
+"""Parses the command line, runs one subcommand, and turns a user's mistake into one line."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from absl.flags import argparse_flags
+
+from keras_frcnn import __version__
+from keras_frcnn.errors import InputError
+
+# Each has a module here with `add_arguments(parser)` and `run(arguments)`, which may return an exit status.
+COMMANDS = {
+    "train": "Train a detector on labelled photos.",
+    "evaluate": "Score a model on labelled photos.",
+    "detect": "Find objects in photos.",
+    "export": "Write a TFLite file or a TF Serving folder.",
+    "check": "Report what is in a data set, and what is wrong with it.",
+    "demo": "Train, evaluate, draw and export on generated data.",
+}
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def __init__(self, **options: object) -> None:
+        super().__init__(inherited_absl_flags=None, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="keras-frcnn", description="Faster R-CNN for TensorFlow and Keras 3.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:  # Importing the chosen command alone keeps start-up short.
+            module = importlib.import_module(f"keras_frcnn.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)
+
+
+def _log_to_stderr() -> None:
+    logger = logging.getLogger("keras_frcnn")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    _log_to_stderr()
+    try:
+        arguments = _parse(sys.argv[1:] if argv is None else argv)
+        return arguments.run(arguments) or 0
+    except (InputError, OSError) as error:
+        print("keras-frcnn:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""Labelled images: readers for each format, checks, and the input pipeline."""
