@@ -1,0 +1,45 @@
+"""What is wrong with a data set, and where."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from keras_frcnn.errors import InputError
+
+BROKEN = "broken file"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One finding. Only a broken file stops training; the rest say what was done about them."""
+
+    kind: str
+    file: str
+    message: str
+    row: int | None = None  # From 1: the line of a text file, or the place among a file's objects.
+
+    def __str__(self) -> str:
+        return f"{self.file}{'' if self.row is None else f', row {self.row}'}: {self.message}"
+
+    @classmethod
+    def broken(cls, file: object, error: Exception) -> "Problem":
+        return cls(BROKEN, str(file), str(error).removeprefix(f"{file}: "))
+
+
+def summarize(problems: Iterable[Problem]) -> list[str]:
+    """A line for each kind of problem: how many there are, and the first."""
+    problems = list(problems)
+    first = {problem.kind: problem for problem in reversed(problems)}
+    counts = Counter(problem.kind for problem in problems)
+    return [f"{kind} ({count}): {first[kind]}" for kind, count in counts.items()]
+
+
+def refuse_broken(problems: Iterable[Problem]) -> None:
+    """Raises InputError if any file is broken."""
+    broken = [problem for problem in problems if problem.kind == BROKEN]
+    if len(broken) > 1:
+        others = ", ".join(problem.file for problem in broken[1:4])
+        more = f" and {len(broken) - 4} more, which `check` lists" if len(broken) > 4 else ""
+        raise InputError(f"{broken[0]}. Also broken: {others}{more}")
+    if broken:
+        raise InputError(str(broken[0]))
