@@ -1,13 +1,20 @@
 """What every form of a model offers: Keras, SavedModel and TFLite alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from keras_frcnn.errors import InputError
 from keras_frcnn.images import read_image
+
+Source = TypeVar("Source")
+
+_IMAGES_AT_ONCE = 8
+_BYTES_AT_ONCE = 32_000_000
 
 
 class Found(NamedTuple):
@@ -42,25 +49,65 @@ class Predictor:
         raise NotImplementedError
 
     def detect(self, images: Any, threshold: float | None = None) -> Any:
-        """The detections in a path, PIL image or array; for a list of those, a list for each."""
-        if isinstance(images, list | tuple):
-            return [self.detect(image, threshold) for image in images]
-        (found,) = self.find([read_image(images)])
+        """The detections in a path, PIL image or array, best first; for a list of those, a list for each.
+
+        for detection in model.detect("smear.jpg"):
+            print(detection.label, detection.score, detection.box)
+        """
         threshold = self.display_threshold if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise InputError(f"The threshold is a score from 0 to 1, not {threshold}")
+        is_batch = len(getattr(images, "shape", ())) == 4
+        if not is_batch and not isinstance(images, list | tuple | Iterator):
+            return name_detections(self.find([read_image(images)])[0], self.classes, threshold)
+        batches = read_ahead((None, read_image(image)) for image in images)
         return [
-            Detection(self.classes[label], float(score), tuple(box.tolist()))
-            for box, score, label in zip(*found, strict=True)
-            if score >= threshold
+            name_detections(found, self.classes, threshold)
+            for _, pixels in batches
+            for found in self.find(pixels)
         ]
+
+
+def name_detections(found: Found, classes: Sequence[str], threshold: float) -> list[Detection]:
+    """The detections that score `threshold` or more."""
+    shown = found.scores >= threshold
+    rows = zip(*(column[shown].tolist() for column in found), strict=True)
+    return [Detection(classes[label], score, tuple(box)) for box, score, label in rows]
+
+
+def read_ahead(
+    images: Iterable[tuple[Source, np.ndarray]],
+) -> Iterator[tuple[list[Source], list[np.ndarray]]]:
+    """Groups lazily decoded (source, pixels) pairs into small batches, decoding one batch ahead in a thread."""
+    remaining = iter(images)
+
+    def next_batch() -> list[tuple[Source, np.ndarray]]:
+        batch = []
+        for image in remaining:
+            batch.append(image)
+            if len(batch) == _IMAGES_AT_ONCE or sum(pixels.nbytes for _, pixels in batch) >= _BYTES_AT_ONCE:
+                break
+        return batch
+
+    with ThreadPoolExecutor(max_workers=1) as decoder:
+        coming = decoder.submit(next_batch)
+        while batch := coming.result():
+            coming = decoder.submit(next_batch)
+            yield [source for source, _ in batch], [pixels for _, pixels in batch]
 
 
 def open_predictor(model: str | Path) -> Predictor:
     """Opens a `.keras` file, a `.tflite` file or an exported folder, importing no more than that needs."""
-    if Path(model).suffix.lower() == ".tflite":
+    path = Path(model)
+    if path.suffix.lower() in (".keras", ".tflite") and not path.exists():
+        raise InputError(f"{model}: no such model file")
+    if (path / "model.keras").is_file():  # The folder that `train` wrote.
+        model = path = path / "model.keras"
+    if path.suffix.lower() == ".tflite":
         from keras_frcnn.runtime import LiteDetector
 
         return LiteDetector(model)
-    if Path(model).is_dir():
+    if path.is_dir():
         from keras_frcnn.exporting.served_detector import ServedDetector
 
         return ServedDetector(model)

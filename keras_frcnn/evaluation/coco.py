@@ -1,0 +1,136 @@
+"""COCO's figures, computed by faster-coco-eval.
+
+The library's cost is images times classes, so it is given one class at a time, and all that cannot match
+is gathered into two stand-in images. The figures are those of the plain call.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+
+from keras_frcnn.data.dataset import CROWD, DIFFICULT
+from keras_frcnn.evaluation.comparison import Comparison, Pairs, Truth, as_xywh, group_indices
+from keras_frcnn.prediction import Found
+
+STANDARD_LIMIT = 100  # Detections of one class in one image.
+SIZES = ("small", "medium", "large")
+FIGURES = (
+    *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
+    *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
+)
+Figures = dict[str, float | None]
+
+_IMAGE_OF_MISSED, _IMAGE_OF_STRAYS, _FIRST_IMAGE = 0, 1, 2
+
+
+def average_precision(truths: Sequence[Truth], found: Sequence[Found], num_classes: int) -> dict[str, float]:
+    """COCO's `ap` and `ap50` alone, quickly. Both are 0 where there is nothing to find.
+
+    average_precision(data.records, model.find([record.read() for record in data]), len(data.classes))
+    """
+    per_class = figures_per_class(Comparison(truths, found, num_classes), headline_only=True)
+    return {name: mean_over_classes(per_class, name) or 0.0 for name in ("ap", "ap50")}
+
+
+def mean_over_classes(per_class: Sequence[dict[str, Any]], name: str) -> float | None:
+    """The mean of one figure over the classes that it applies to."""
+    values = [figures[name] for figures in per_class if figures[name] is not None]
+    return float(np.mean(values)) if values else None
+
+
+def detection_limit(comparison: Comparison) -> int | None:
+    """COCO's 100, or None for a set in which a perfect model would need more."""
+    truth, counted = comparison.truth, comparison.counted
+    keys = truth.labels[counted] * comparison.num_images + truth.images[counted]
+    most = np.unique(keys, return_counts=True)[1].max(initial=0)
+    return STANDARD_LIMIT if most <= STANDARD_LIMIT else None
+
+
+def figures_per_class(comparison: Comparison, headline_only: bool = False) -> list[Figures]:
+    """The twelve figures of each class. One that has no objects to apply to is None."""
+    count, limit, pairs = comparison.num_classes, detection_limit(comparison), comparison.class_pairs
+    groups = zip(
+        group_indices(np.where(comparison.counted, comparison.truth.labels, -1), count),
+        group_indices(comparison.found.labels, count),
+        group_indices(comparison.found.labels[pairs.found], count),
+        strict=True,
+    )
+    per_class: list[Figures] = []
+    for objects, detections, of_class in groups:
+        if not len(objects):
+            per_class.append(dict.fromkeys(FIGURES))
+            continue
+        if limit:
+            detections = detections[_places_in_image(comparison.found.images[detections]) < limit]
+        true, found = _annotations(comparison, objects, detections, pairs.where(of_class))
+        per_class.append(_run_library(true, found, headline_only))
+    return per_class
+
+
+def _places_in_image(images: np.ndarray) -> np.ndarray:
+    """How many earlier entries share each entry's image."""
+    order = np.argsort(images, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.searchsorted(images[order], images[order])
+    return places
+
+
+def _annotations(
+    comparison: Comparison, objects: np.ndarray, detections: np.ndarray, pairs: Pairs
+) -> tuple[COCO, COCO]:
+    truth, found = comparison.truth, comparison.found
+    # What ranks below the last possible hit changes neither interpolated precision nor recall.
+    detections = detections[detections <= pairs.found[comparison.counted[pairs.truth]].max(initial=-1)]
+    pairs = pairs.where(np.isin(pairs.found, detections))
+    last_in_image = np.full(comparison.num_images, -1)
+    np.maximum.at(last_in_image, found.images[pairs.found], pairs.found)
+
+    # The library ignores only crowds, and boxes outside the range of areas. So a difficult box gets a
+    # negative area, and one copy for each detection on it, since each copy excuses only one.
+    kinds = truth.ignore[pairs.truth]
+    rows = np.concatenate([objects, np.unique(pairs.truth[kinds == CROWD]), pairs.truth[kinds == DIFFICULT]])
+    true_images = np.where(np.isin(rows, pairs.truth), truth.images[rows] + _FIRST_IMAGE, _IMAGE_OF_MISSED)
+    true_areas = np.where(truth.ignore[rows] == DIFFICULT, -1.0, truth.areas[rows])
+
+    images, boxes = found.images[detections], as_xywh(found.boxes[detections])
+    found_images = np.where(detections <= last_in_image[images], images + _FIRST_IMAGE, _IMAGE_OF_STRAYS)
+    # Ranks stand in for scores, so that the stand-in images cannot reorder equal scores.
+    scores = np.arange(len(detections), 0, -1, dtype=np.float64)
+
+    ids = np.union1d(true_images, found_images).tolist()
+    crowds = (truth.ignore[rows] == CROWD).astype(int)
+    return (
+        _as_coco(ids, true_images, as_xywh(truth.boxes[rows]), true_areas, "iscrowd", crowds),
+        _as_coco(ids, found_images, boxes, boxes[:, 2] * boxes[:, 3], "score", scores),
+    )
+
+
+def _as_coco(
+    ids: list[int], images: np.ndarray, boxes: np.ndarray, areas: np.ndarray, key: str, values: np.ndarray
+) -> COCO:
+    rows = zip(images.tolist(), boxes.tolist(), areas.tolist(), values.tolist(), strict=True)
+    annotations = [
+        {"id": number, "image_id": image, "category_id": 1, "bbox": box, "area": area, key: value}
+        for number, (image, box, area, value) in enumerate(rows, 1)  # An id of 0 would mean "unmatched".
+    ]
+    return COCO({"images": [{"id": id} for id in ids], "categories": [{"id": 1}], "annotations": annotations})
+
+
+def _run_library(true: COCO, found: COCO, headline_only: bool) -> Figures:
+    evaluator = COCOeval_faster(true, found, "bbox")
+    everything = max(len(found.anns), STANDARD_LIMIT + 1)  # The limit has been applied already.
+    evaluator.params.maxDets = [everything] if headline_only else [1, 10, STANDARD_LIMIT, everything]
+    if headline_only:
+        evaluator.params.areaRng = evaluator.params.areaRng[:1]
+    evaluator.evaluate()
+    evaluator.accumulate()
+    precision = evaluator.eval["precision"][:, :, 0, :, -1]  # [IoU, recall, size]; size 0 is all sizes.
+    recall = evaluator.eval["recall"][:, 0]  # [IoU, size, detections]
+    parts = {"ap": precision[..., 0], "ap50": precision[0, :, 0], "ap75": precision[5, :, 0]}
+    if not headline_only:
+        parts |= {"ar1": recall[:, 0, 0], "ar10": recall[:, 0, 1], "ar100": recall[:, 0, 2]}
+        for index, size in enumerate(SIZES, 1):
+            parts |= {f"ap_{size}": precision[..., index], f"ar_{size}": recall[:, index, -1]}
+    return {name: float(values.mean()) if values.min() >= 0 else None for name, values in parts.items()}

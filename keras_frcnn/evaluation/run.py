@@ -1,0 +1,89 @@
+"""Runs a model over a data set and scores it."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.errors import InputError
+from keras_frcnn.evaluation.proposals import ProposalRecall
+from keras_frcnn.evaluation.scorecard import Scorecard
+from keras_frcnn.prediction import Found, Predictor, open_predictor, read_ahead
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: Predictor | str | Path,
+    data: Dataset | str | Path,
+    *,
+    split: str | None = None,
+    images: str | Path | None = None,
+    out: str | Path | None = None,
+    proposals: bool = True,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Scores a model, or a model file, on labelled images. The result is ready for `json.dumps`.
+
+    `split` and `images` apply where `data` is a path. `out` is a folder, or an `.html` file, for the report
+    and the COCO results. `proposals=False` skips the proposals' recall, which takes a second pass.
+
+        figures = evaluate("cells.keras", "BCCD", split="test")
+        figures["ap"], figures["ap50"], figures["voc07_map"]
+    """
+    if not isinstance(data, Dataset):
+        from keras_frcnn.data.loading import load_evaluation_data
+
+        data = load_evaluation_data(data, split=split, images=images)
+    elif split is not None or images is not None:
+        raise InputError("`split` and `images` apply to a path; give them to load_dataset instead")
+    if not any((record.ignore == 0).any() for record in data):
+        raise InputError(f"There is nothing to score: the {len(data)} images have no labelled objects")
+    predictor = open_predictor(model) if isinstance(model, str | os.PathLike) else model
+    unknown = _unknown_classes(predictor, data)
+    data = data.with_classes([*predictor.classes, *unknown])
+
+    found, proposal_figures = _find_all(predictor, data, proposals, progress)
+    scorecard = Scorecard(data.records, found, data.classes)
+    return {
+        **scorecard.figures(),
+        "split": data.split,
+        "unknown_classes": unknown,
+        "display_threshold": float(predictor.display_threshold),
+        "proposals": proposal_figures,
+    }
+
+
+def _unknown_classes(model: Predictor, data: Dataset) -> list[str]:
+    labelled = [name for name, count in data.class_counts().items() if count]
+    known = set(model.classes)
+    unknown = [name for name in labelled if name not in known]
+    if unknown == labelled:
+        raise InputError(
+            f"The model knows none of the data's classes ({', '.join(unknown)}); "
+            f"it knows {', '.join(model.classes)}"
+        )
+    if unknown:
+        logger.warning("The model does not know these classes, so each scores 0: %s", ", ".join(unknown))
+    return unknown
+
+
+def _find_all(
+    model: Predictor, data: Dataset, proposals: bool, progress: bool
+) -> tuple[list[Found], dict[str, float] | None]:
+    found: list[Found] = []
+    recall = ProposalRecall()
+    propose = getattr(model, "propose", None) if proposals else None
+    with tqdm(
+        total=len(data), desc="Evaluating", unit="image", leave=False, disable=None if progress else True
+    ) as bar:
+        for records, pixels in read_ahead((record, record.read()) for record in data):
+            found += model.find(pixels)
+            if propose:
+                for record, boxes in zip(records, propose(pixels), strict=True):
+                    recall.add(record, boxes)
+            bar.update(len(records))
+    return found, recall.figures()
