@@ -1,0 +1,127 @@
+"""What a reader makes of an annotation file: the labels as written, before any image is opened."""
+
+import functools
+import math
+import re
+import unicodedata
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from keras_frcnn.data.dataset import PackedImage
+from keras_frcnn.data.problems import Problem
+from keras_frcnn.errors import InputError
+
+COLUMNS = 7  # xmin, ymin, xmax, ymax, ignore, row, area
+_THOUSANDS_OR_DECIMALS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
+
+
+class NotAnnotations(Exception):
+    """The file is sound, but holds something else."""
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One image's labels. With no `image_name` and no `image`, it only carries its file's problems."""
+
+    file: str
+    image_name: str = ""
+    size: tuple[int, int] | None = None  # The width and height that the file declares.
+    alone: bool = False  # The file describes this image alone, and is usually named after it.
+    relative: bool = False  # Coordinates run from 0 to 1.
+    id: Any = None
+    classes: Sequence[str] = ()  # The classes that the file declares, in its order.
+    category_ids: Mapping[str, Any] | None = None
+    splits: frozenset[str] = frozenset()
+    embedded: PackedImage | None = None  # Stands in where no image file is found.
+    image: str | PackedImage | None = None
+    names: list[str] = field(default_factory=list)
+    values: array = field(default_factory=lambda: array("d"))  # COLUMNS for each name.
+    problems: tuple[Problem, ...] = ()
+
+    def add(self, row: int, name: Any, box: Iterable[Any], ignore: int = 0, area: float = math.nan) -> None:
+        """Adds a box given as four numbers or texts, or reports why it cannot."""
+        corners = self.numbers(row, box)
+        if corners is None:
+            return
+        name = class_name(name) if isinstance(name, str | int | float) else ""
+        if not name:
+            self.report("no class", "the box has no class name, and is left out", row)
+            return
+        self.names.append(name)
+        self.values.extend((*corners, ignore, row, area))
+
+    def numbers(self, row: int, values: Iterable[Any]) -> list[float] | None:
+        """The values as numbers; or None, with the reason reported."""
+        try:
+            return [value if type(value) is float else number(value) for value in values]
+        except InputError as error:
+            raise InputError(f"{self.file}, row {row}: {error}") from None
+        except (ValueError, TypeError, OverflowError):
+            self.report("unreadable box", f"{values!s:.80} are not all numbers; the box is left out", row)
+            return None
+
+    def corners(self) -> list[float]:
+        return [value for column in range(4) for value in self.values[column::COLUMNS]]
+
+    def report(self, kind: str, message: str, row: int | None = None) -> None:
+        self.problems += (Problem(kind, self.file, message, row),)
+
+
+def number(value: Any) -> float:
+    """A number, or its text with a decimal point or comma."""
+    try:
+        return float(value)
+    except ValueError:
+        if _THOUSANDS_OR_DECIMALS.fullmatch(value):
+            plain, decimal = value.replace(",", ""), value.replace(",", ".")
+            raise InputError(f"{value!r} may mean {plain} or {decimal}; write one of those") from None
+        return float(value.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
+@functools.lru_cache(4096, typed=True)
+def class_name(name: str | float) -> str:
+    """One spelling for names that look the same: macOS splits accents, and spaces creep in."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\u200b", "").split())
+
+
+def is_set(flag: Any) -> bool:
+    """Whether a flag such as `difficult` or `iscrowd` is on."""
+    return bool(flag) and str(flag).strip().lower() in ("1", "1.0", "true", "yes")
+
+
+def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """None for the zeros, blanks and nulls that tools write when they do not know."""
+    try:
+        size = round(number(width)), round(number(height))
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return size if min(size) > 0 else None
+
+
+def enclose(points: Sequence[float]) -> list[float]:
+    """The box around x, y, x, y, ..."""
+    xs, ys = points[0::2], points[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)] if xs and ys else [math.nan] * 4
+
+
+def rotated_box(x: float, y: float, width: float, height: float, radians: float) -> list[float]:
+    """The upright box around a rectangle that is turned about its centre (x, y)."""
+    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return [x - across, y - down, x + across, y + down]
+
+
+def mark_if_relative(entries: Sequence[Entry]) -> None:
+    """Some converters write fractions of the image where pixels belong: no real file stays within 1.5."""
+    has_fraction = False
+    for entry in entries:
+        corners = entry.corners()
+        if any(value > 1.5 for value in corners):
+            return
+        has_fraction = has_fraction or any(0 < value < 1 for value in corners)
+    if has_fraction:
+        for entry in entries:
+            entry.relative = True
+        entries[0].report("fractions", "no coordinate is above 1, so they are read as fractions of the image")

@@ -1,0 +1,160 @@
+"""Listing a data set's files, and finding the image that an annotation means."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from urllib.parse import unquote
+
+from keras_frcnn.data.entries import Entry
+from keras_frcnn.data.problems import BROKEN
+from keras_frcnn.data.splits import split_in
+from keras_frcnn.images import IMAGE_SUFFIXES
+
+# What macOS, Windows, Synology drives and Python leave behind. Names that start with a dot are skipped too.
+_LITTER = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "__pycache__", "site-packages"}
+_IMAGE_FOLDER = re.compile(r"image|^imgs?$|photo|picture|^pics$|frames|^jpe?gs?$", re.IGNORECASE)
+
+
+def list_files(folder: str, recursive: bool = True) -> list[str]:
+    """Every file that is not litter, in one order on every system. Links are followed, but not in circles."""
+    files: list[str] = []
+    pending: list[tuple[str, tuple[str, ...]]] = [(folder, ())]
+    while pending:
+        current, above = pending.pop()
+        real = os.path.realpath(current)
+        if any((ancestor + os.sep).startswith(real + os.sep) for ancestor in above):
+            continue
+        if not os.access(current, os.R_OK | os.X_OK) and os.path.basename(current) == "lost+found":
+            continue
+        with os.scandir(current) as items:
+            for item in items:
+                if item.name.startswith((".", "~$")) or item.name in _LITTER:
+                    continue
+                if item.is_file():
+                    files.append(item.path)
+                elif recursive and item.is_dir():
+                    pending.append((item.path, (*above, real)))
+    return sorted(files)
+
+
+def list_nearby(folder: str) -> list[str]:
+    """Files where the images of a folder of annotations usually are: beside it, or one level further up."""
+    parent = os.path.dirname(folder)
+    files = list_files(parent, recursive=False) if os.access(parent, os.R_OK) else []
+    for above in (parent, os.path.dirname(parent)):
+        for name in sorted(os.listdir(above)) if os.access(above, os.R_OK) else []:
+            path = os.path.join(above, name)
+            is_likely = _IMAGE_FOLDER.search(name) or re.fullmatch(r"(train|val|valid|test)\d*", name.lower())
+            if is_likely and os.path.isdir(path) and not is_inside(folder, path):
+                files += list_files(path)
+    return files
+
+
+def suffix(path: str) -> str:
+    return path[path.rfind(".") :].lower()
+
+
+def is_image(path: str) -> bool:
+    return suffix(path) in IMAGE_SUFFIXES
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def parts(path: str) -> list[str]:
+    return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+
+
+def shared_depth(first: str, second: str) -> int:
+    return len(os.path.commonprefix([parts(first), parts(second)]))
+
+
+def fold(name: str) -> str:
+    """A name as Windows and macOS compare it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def stem_key(name: str) -> str:
+    """The folded last part of a path, without its suffix if that is an image's."""
+    name = fold(name[max(name.rfind("/"), name.rfind("\\")) + 1 :])
+    return name[: name.rfind(".")] if is_image(name) else name
+
+
+def find_as_written(entries: Iterable[Entry], bases: Sequence[str], beside_file: bool = True) -> None:
+    """Sets `image` where the written path leads to a file, from the annotation's folder or from a base."""
+    for entry in entries:
+        name = entry.image_name.replace("\\", "/")
+        if entry.image is None and name:
+            for base in (os.path.dirname(entry.file), *bases) if beside_file else bases:
+                path = os.path.normpath(os.path.join(base, name))
+                if (beside_file or is_inside(path, base)) and os.path.isfile(path):
+                    entry.image = path
+                    break
+
+
+class ImageIndex:
+    """Finds images by name, whatever the letter case, the suffix or the stale folders in front."""
+
+    def __init__(self, files: Iterable[str]) -> None:
+        self._by_stem: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for path in filter(is_image, files):
+            self._by_stem[stem_key(path)].setdefault(path.rpartition(os.sep)[0], []).append(path)
+        folders = {folder for places in self._by_stem.values() for folder in places}
+        self._folder_names = {fold(os.path.basename(folder)) for folder in folders}
+
+    def find(self, entry: Entry) -> None:
+        """Sets the entry's `image`, if there is one. Two that fit equally well make the entry broken."""
+        # A renamed or exported file keeps its old <filename>, so its own name counts first.
+        own = [stem_key(os.path.splitext(entry.file)[0])] if entry.alone else []
+        for key in (*own, stem_key(entry.image_name), stem_key(unquote(entry.image_name))):
+            if key in self._by_stem and (found := self._best(entry, self._by_stem[key])):
+                entry.image = found[0]
+                if len(found) > 1:
+                    message = f"the image may be {found[0]} or {found[1]}; rename one, or give --images"
+                    entry.report(BROKEN, message)
+                return
+
+    def _best(self, entry: Entry, places: dict[str, list[str]]) -> list[str]:
+        *written_folders, written = parts(entry.image_name) or [""]
+        home = os.path.dirname(entry.file)
+        if entry.alone:
+            ranks = {folder: _closeness(home, folder) for folder in ([home] if home in places else places)}
+            ranks = {folder: rank for folder, rank in ranks.items() if rank[0] >= 0}
+        else:
+            ranks = {folder: _closeness(os.path.splitext(entry.file)[0], folder) for folder in places}
+            # `cam1/7.jpg` must not become `cam2/7.jpg` where there is a `cam1`.
+            if written_folders and (parent := fold(written_folders[-1])) in self._folder_names:
+                ranks = {key: rank for key, rank in ranks.items() if fold(os.path.basename(key)) == parent}
+        paths = [(path, folder) for folder in ranks for path in places[folder]]
+        if len(paths) < 2:
+            return [path for path, _ in paths]
+
+        def score(path: str, folder: str) -> tuple:
+            name = os.path.basename(path)
+            tail = os.path.commonprefix([parts(fold(folder))[::-1], [*map(fold, written_folders)][::-1]])
+            by_name = (fold(name) == fold(written), len(tail))
+            is_own = os.path.splitext(name)[0] == os.path.splitext(os.path.basename(entry.file))[0]
+            if entry.alone:
+                return ranks[folder], is_own, by_name, name == written
+            return by_name, ranks[folder], name == written
+
+        scores = {path: score(path, folder) for path, folder in paths}
+        top = max(scores.values())
+        return [path for path in scores if scores[path] == top]
+
+
+@functools.lru_cache(100_000)
+def _closeness(labels: str, images: str) -> tuple[int, ...]:
+    """How well two folders belong together. The first number is -1 if they are of different splits."""
+    depth = shared_depth(labels, images)
+    ours, theirs = parts(fold(labels))[depth:], parts(fold(images))[depth:]
+    splits = {split_in(ours), split_in(theirs)}
+    agreement = 0 if None in splits else 1 if len(splits) == 1 else -1
+    words = [set(re.split(r"[\W_]+", " ".join(side))) for side in (ours, theirs)]
+    # VOC keeps masks of the same names beside JPEGImages, and people keep previews.
+    is_usual = not theirs or bool(_IMAGE_FOLDER.search(theirs[0]))
+    return min(agreement, 0), depth, agreement, len(words[0] & words[1] - {"images"}), is_usual, -len(theirs)

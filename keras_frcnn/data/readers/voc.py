@@ -1,0 +1,36 @@
+"""PASCAL VOC XML, as the devkit, labelImg, Roboflow, CVAT and Label Studio write it."""
+
+from xml.etree.ElementTree import Element
+
+from keras_frcnn.data.dataset import DIFFICULT
+from keras_frcnn.data.entries import Entry, declared_size, is_set, rotated_box
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ROTATED = ("cx", "cy", "w", "h", "angle")  # roLabelImg
+
+
+def read_voc(path: str, root: Element) -> list[Entry]:
+    size = declared_size(root.findtext("size/width"), root.findtext("size/height"))
+    name = (root.findtext("filename") or "").strip() or (root.findtext("path") or "").strip()
+    entry = Entry(path, name, size, alone=True)
+    for row, item in enumerate(root.iter("object"), 1):
+        name = item.findtext("name") or ""
+        ignore = DIFFICULT if is_set(item.findtext("difficult")) else 0
+        # Direct children only: a person's `part` has a box of its own.
+        if boxes := item.findall("bndbox"):
+            for box in boxes:
+                if corners := entry.numbers(row, [box.findtext(tag) for tag in _CORNERS]):
+                    entry.add(row, name, from_one_based(*corners), ignore)
+        elif (turned := item.find("robndbox")) is not None:
+            if values := entry.numbers(row, [turned.findtext(tag) for tag in _ROTATED]):
+                entry.add(row, name, rotated_box(*values), ignore)
+        elif name or len(item):
+            entry.report("unreadable box", f"the object {name!r} has no <bndbox>, and is left out", row)
+    return [entry]
+
+
+def from_one_based(xmin: float, ymin: float, xmax: float, ymax: float) -> tuple[float, ...]:
+    """VOC counts pixels from 1 and includes both ends."""
+    if xmax <= xmin or ymax <= ymin:  # A stray click. It stays as written, to be reported as such.
+        return xmin, ymin, xmax, ymax
+    return max(xmin - 1, min(xmin, 0)), max(ymin - 1, min(ymin, 0)), xmax, ymax
