@@ -1,23 +1,22 @@
 """From a path to its entries: one for each image, found on disk and placed in its splits."""
 
+# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import functools
-import logging
 import os
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from keras_frcnn.data import folders
-from keras_frcnn.data.entries import Entry
+from keras_frcnn.data.entries import Entry, note
 from keras_frcnn.data.folders import ImageIndex, fold, is_image, list_files, suffix
-from keras_frcnn.data.formats import FORMATS, NOT_READ, YOLO, Contents, read_files
-from keras_frcnn.data.layouts import SplitLayout, listed_names
-from keras_frcnn.data.problems import BROKEN, refuse_broken
+from keras_frcnn.data.formats import FORMATS, YOLO, Contents, image_sets_home, read_files
+from keras_frcnn.data.layouts import SplitLayout, list_name, listed_images
+from keras_frcnn.data.merging import merge
+from keras_frcnn.data.problems import refuse_broken
 from keras_frcnn.data.readers import yolo
 from keras_frcnn.data.records import is_ignore_region
 from keras_frcnn.errors import InputError
 
-logger = logging.getLogger(__name__)
 NO_IMAGES = "no images"
 
 
@@ -72,21 +71,21 @@ def read_catalog(path: str, images: str | None) -> Catalog:
     has_images = any(entry.image for entries in contents.entries.values() for entry in entries)
     if not has_images:
         _stand_in_for_images(path, contents)
-    layout = SplitLayout(root, images, contents, everything)
+    layout = SplitLayout(root, images, contents, searched)
     for entry in everything:
         entry.splits = entry.splits or layout.splits_of(entry, use_file_name=not is_lone)
-    name, entries, notes = _one_entry_per_image(contents)
+    main_format, entries, notes = merge(contents)
     if not has_images:
-        notes.append(Entry(path))
-        notes[-1].report(NO_IMAGES, _no_images_message(entries[0]))
-    elif not is_lone:
-        claimed = {fold(entry.image) for entry in everything if isinstance(entry.image, str)}
-        unlabelled = [image for image in searched() if fold(image) not in claimed]
-        _add_unlabelled(unlabelled, name == YOLO, layout, entries, notes)
-    if is_lone and len({entry.splits for entry in entries}) == 1:
+        notes.append(note(NO_IMAGES, path, _no_images_message(entries[0])))
+    catalog = Catalog(path, entries, notes + (layout.notes if has_images else []), has_images)
+    if is_lone and len({entry.splits for entry in entries}) == 1:  # To name a file is to ask for all of it.
         for entry in entries:
             entry.splits = frozenset()
-    return Catalog(path, entries, notes + layout.notes, has_images)
+    if has_images and not is_lone:
+        claimed = {fold(entry.image) for entry in everything if isinstance(entry.image, str)}
+        unlabelled = [image for image in searched() if fold(image) not in claimed]
+        _add_unlabelled(catalog, unlabelled, main_format == YOLO, layout)
+    return catalog
 
 
 def _gather(path: str, root: str) -> tuple[list[str], list[str]]:
@@ -123,7 +122,7 @@ def _described_files(description: yolo.Description, skip: str) -> list[str]:
         if os.path.isdir(place):
             places.add(place)
         else:
-            listed = [Entry(place, name) for _, name in listed_names(place)]
+            listed = [Entry(place, name) for _, name in listed_images(place)]
             folders.find_as_written(listed, [os.path.dirname(description.file)])
             places |= {os.path.dirname(str(entry.image or place)) for entry in listed}
     places |= {yolo.label_folder(place) for place in places}
@@ -131,11 +130,10 @@ def _described_files(description: yolo.Description, skip: str) -> list[str]:
 
 
 def _listed_only(path: str, images: str | None) -> Catalog:
-    is_voc = os.path.basename(os.path.dirname(os.path.dirname(path))).lower() == "imagesets"
-    catalog = read_catalog(os.path.normpath(os.path.join(path, "../../.." if is_voc else "..")), images)
-    split = SplitLayout.list_name(path)
+    catalog = read_catalog(image_sets_home(path) or os.path.dirname(path), images)
+    split = list_name(path)
     entries = [replace(entry, splits=frozenset()) for entry in catalog.entries if split in entry.splits]
-    notes = [note for note in catalog.notes if not note.splits or split in note.splits]
+    notes = [entry for entry in catalog.notes if not entry.splits or split in entry.splits]
     listed = Catalog(path, entries, notes, catalog.has_images)
     listed.classes = catalog.classes
     return listed
@@ -156,7 +154,7 @@ def _find_images(
     """Sets each entry's `image`, and returns what lists the images among which they were found."""
 
     def search(files: Callable[[], list[str]]) -> None:
-        if missing := [entry for entry in entries if not entry.image and (entry.alone or entry.image_name)]:
+        if missing := [entry for entry in entries if not entry.image and entry.wants_image]:
             index = ImageIndex(files())
             for entry in missing:
                 index.find(entry)
@@ -181,7 +179,7 @@ def _no_images_message(example: Entry) -> str:
 
 def _stand_in_for_images(path: str, contents: Contents) -> None:
     """Labels that declare their images' sizes are of use without them, to score detections against."""
-    entries = [e for entries in contents.entries.values() for e in entries if e.alone or e.image_name]
+    entries = [e for entries in contents.entries.values() for e in entries if e.wants_image]
     if not entries:
         raise InputError(f"{path}: lists no images")
     if not all(entry.size for entry in entries):
@@ -190,95 +188,16 @@ def _stand_in_for_images(path: str, contents: Contents) -> None:
         entry.image = os.path.join(os.path.dirname(entry.file), entry.image_name)
 
 
-def _one_entry_per_image(contents: Contents) -> tuple[str, list[Entry], list[Entry]]:
-    """The format that labels most images, its entries (with other formats' where it has none), and notes."""
-    counts = {name: len({e.image for e in entries} - {None}) for name, entries in contents.entries.items()}
-    main, *others = sorted(FORMATS, key=lambda name: -counts[name])
-    chosen: dict[object, Entry] = {}
-    repeats, notes = [], []
-    # Where two claim an image, the file that lies nearer to it has the better claim.
-    for entry in contents.entries[main]:
-        if entry.image is None:
-            if entry.alone or entry.image_name:
-                name = entry.image_name or "its image"
-                entry.report(
-                    "missing image", f"{name} is not there; its {len(entry.names)} boxes are left out"
-                )
-            notes.append(entry)
-        elif (first := chosen.setdefault(entry.image, entry)) is not entry:
-            if entry.file == first.file and entry.id is not None and entry.image_name == first.image_name:
-                entry.report("listed twice", f"{entry.image_name} has the ids {first.id} and {entry.id}")
-                repeats.append(entry)
-            else:
-                chosen[entry.image] = _settle(first, entry)
-
-    classes = {name for entry in chosen.values() for name in entry.names}
-    places = functools.cache(lambda: {os.path.dirname(str(image)) for image in chosen})
-    for name in (name for name in others if counts[name]):
-        is_related = not classes.isdisjoint(label for e in contents.entries[name] for label in e.names)
-        unused: dict[str, int] = defaultdict(int)
-        borrowed: dict[Entry, frozenset[str]] = defaultdict(frozenset)
-        for entry in (entry for entry in contents.entries[name] if entry.image):
-            if first := chosen.get(entry.image):
-                borrowed[first] |= entry.splits
-                if is_related and len(first.names) != len(entry.names):
-                    message = (
-                        f"has {len(first.names)} boxes, which are used; {entry.file} has {len(entry.names)}"
-                    )
-                    first.report("labelled twice", f"{entry.image_name or entry.image} {message}")
-            elif is_related and os.path.dirname(str(entry.image)) in places():
-                chosen[entry.image] = entry
-            else:
-                unused[entry.file] += 1
-        for first, splits in borrowed.items():
-            first.splits = first.splits or splits
-        for file, count in unused.items():
-            notes.append(Entry(file))
-            notes[-1].report(NOT_READ, f"{name} for {count} other images, in a set of {main}")
-        logger.info("Found %s and %s. Where both label an image, the %s is used.", main, name, main)
-
-    suffixes = {suffix(entry.file) for entry in chosen.values() if entry.file}
-    for failure in contents.failures:
-        (problem, *_), is_own_kind = failure.problems, suffix(failure.file) in suffixes
-        if problem.kind == BROKEN and is_own_kind and (failure.image or suffix(failure.file) != ".txt"):
-            notes.append(failure)
-        elif problem.kind == BROKEN or is_own_kind or failure.image:
-            notes.append(replace(failure, problems=(replace(problem, kind=NOT_READ),)))
-    return main, [*chosen.values(), *repeats], notes
-
-
-def _settle(first: Entry, second: Entry) -> Entry:
-    """One entry of two in the same format for the same image."""
-    if first.file == second.file and fold(first.image_name) == fold(second.image_name):
-        first.names += second.names
-        first.values += second.values
-        first.problems += second.problems
-        return first
-
-    def claim(entry: Entry) -> tuple:
-        image = str(entry.image)
-        is_named = folders.stem_key(os.path.splitext(entry.file)[0]) == folders.stem_key(image)
-        return is_named, folders.shared_depth(entry.file, image), image.endswith(entry.image_name)
-
-    if claim(second) > claim(first):
-        first, second = second, first
-    if (first.names, first.corners()) == (second.names, second.corners()):
-        first.splits |= second.splits
-    else:
-        first.report("labelled twice", f"{second.file} has other boxes for {first.image}, which are left out")
-    return first
-
-
-def _add_unlabelled(
-    images: Sequence[str], is_yolo: bool, layout: SplitLayout, entries: list[Entry], notes: list[Entry]
-) -> None:
+def _add_unlabelled(catalog: Catalog, images: Sequence[str], is_yolo: bool, layout: SplitLayout) -> None:
     """Photos with no annotation: background by YOLO's convention, and otherwise skipped and counted."""
-    places = {os.path.dirname(str(entry.image)) for entry in entries}
+    places = {os.path.dirname(str(entry.image)) for entry in catalog.entries}
+    described = layout.labelled_folders(places)
     for image in images:
         entry = Entry(image, image=image, alone=True)
         entry.splits = layout.splits_of(entry)
-        if is_yolo and (os.path.dirname(image) in places or layout.in_labelled_folder(image, places)):
-            entries.append(entry)
-        elif os.path.dirname(image) in places or entry.splits or "segmentation" not in image.lower():
+        folder = os.path.dirname(image)
+        if is_yolo and (folder in places or any(folders.is_inside(folder, above) for above in described)):
+            catalog.entries.append(entry)
+        elif folder in places or not os.path.basename(folder).startswith("Segmentation"):  # VOC's masks.
             entry.report("no annotation", "the image has no annotation, and is skipped")
-            notes.append(entry)
+            catalog.notes.append(entry)

@@ -1,7 +1,7 @@
 """The one record type that every reader makes, and a set of them."""
 
 import hashlib
-import os
+import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
@@ -41,7 +41,7 @@ class PackedImage:
 class Record:
     """One image and its boxes, in the pixels of the upright image."""
 
-    image: Path | PackedImage  # Either has `name`, `stem` and `read_bytes()`; `str` of it is unique.
+    image: Path | PackedImage  # Either has `name`, `stem` and `read_bytes()`.
     width: int
     height: int
     boxes: np.ndarray  # [N, 4] float32
@@ -49,10 +49,22 @@ class Record:
     ignore: np.ndarray  # [N] int32: 0, DIFFICULT or CROWD
     id: int | str | None = None  # The annotation file's own id for the image.
     areas: np.ndarray | None = None  # [N] float64: the annotation file's own areas, as in COCO.
+    splits: frozenset[str] = frozenset()
 
     def read(self, at_least: tuple[int, int] | None = None) -> np.ndarray:
         """Upright uint8 RGB pixels. With `at_least` (height, width), a large JPEG may decode smaller."""
         return read_image(self.image, at_least)
+
+    def signature(self) -> tuple[int, bytes]:
+        """The encoded image's length and last bytes: enough to tell photos apart, at the cost of one read."""
+        with (
+            io.BytesIO(self.image.read_bytes())
+            if isinstance(self.image, PackedImage)
+            else self.image.open("rb") as file
+        ):
+            length = file.seek(0, io.SEEK_END)
+            file.seek(max(0, length - 256))
+            return length, file.read()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +129,7 @@ class Dataset:
         digest = hashlib.sha256(repr(self.classes).encode())
         for record in self.records:
             facts = (record.image.name, record.width, record.height, len(record.boxes))
-            digest.update(ascii((facts, _length_and_end(record.image))).encode())
+            digest.update(ascii((facts, record.signature())).encode())
             for array in (record.boxes, record.labels, record.ignore):
                 digest.update(np.asarray(array, "<f4").tobytes())
         return digest.hexdigest()
@@ -127,13 +139,3 @@ class Dataset:
         from keras_frcnn.data.pipeline import make_batches
 
         return make_batches(self, model, **options)
-
-
-def _length_and_end(image: Path | PackedImage, count: int = 256) -> tuple[int, bytes]:
-    if isinstance(image, PackedImage):
-        data = image.read_bytes()
-        return len(data), data[-count:]
-    with image.open("rb") as file:
-        length = file.seek(0, os.SEEK_END)
-        file.seek(max(0, length - count))
-        return length, file.read()

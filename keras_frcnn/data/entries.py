@@ -62,11 +62,23 @@ class Entry:
             self.report("unreadable box", f"{values!s:.80} are not all numbers; the box is left out", row)
             return None
 
+    @property
+    def wants_image(self) -> bool:
+        return self.alone or bool(self.image_name)
+
+    def labelled_boxes(self) -> list[tuple]:
+        return list(zip(self.names, *(self.values[column::COLUMNS] for column in range(4)), strict=True))
+
     def corners(self) -> list[float]:
         return [value for column in range(4) for value in self.values[column::COLUMNS]]
 
     def report(self, kind: str, message: str, row: int | None = None) -> None:
         self.problems += (Problem(kind, self.file, message, row),)
+
+
+def note(kind: str, file: str, message: str) -> Entry:
+    """An entry that only carries a problem."""
+    return Entry(file, problems=(Problem(kind, file, message),))
 
 
 def number(value: Any) -> float:

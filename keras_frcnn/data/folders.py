@@ -1,6 +1,9 @@
 """Listing a data set's files, and finding the image that an annotation means."""
 
+# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import functools
+import itertools
+import logging
 import os
 import re
 import unicodedata
@@ -13,8 +16,18 @@ from keras_frcnn.data.problems import BROKEN
 from keras_frcnn.data.splits import split_in
 from keras_frcnn.images import IMAGE_SUFFIXES
 
+logger = logging.getLogger(__name__)
+
 # What macOS, Windows, Synology drives and Python leave behind. Names that start with a dot are skipped too.
-_LITTER = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "__pycache__", "site-packages"}
+_LITTER = {
+    "__MACOSX",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "@eaDir",
+    "__pycache__",
+    "site-packages",
+    "lost+found",
+}
 _IMAGE_FOLDER = re.compile(r"image|^imgs?$|photo|picture|^pics$|frames|^jpe?gs?$", re.IGNORECASE)
 
 
@@ -27,7 +40,8 @@ def list_files(folder: str, recursive: bool = True) -> list[str]:
         real = os.path.realpath(current)
         if any((ancestor + os.sep).startswith(real + os.sep) for ancestor in above):
             continue
-        if not os.access(current, os.R_OK | os.X_OK) and os.path.basename(current) == "lost+found":
+        if current != folder and not os.access(current, os.R_OK | os.X_OK):
+            logger.warning("%s: no permission to read it, so it is skipped", current)
             continue
         with os.scandir(current) as items:
             for item in items:
@@ -70,7 +84,11 @@ def parts(path: str) -> list[str]:
 
 
 def shared_depth(first: str, second: str) -> int:
-    return len(os.path.commonprefix([parts(first), parts(second)]))
+    return _shared_start(parts(first), parts(second))
+
+
+def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:
+    return sum(itertools.takewhile(bool, map(str.__eq__, first, second)))
 
 
 def fold(name: str) -> str:
@@ -82,6 +100,11 @@ def stem_key(name: str) -> str:
     """The folded last part of a path, without its suffix if that is an image's."""
     name = fold(name[max(name.rfind("/"), name.rfind("\\")) + 1 :])
     return name[: name.rfind(".")] if is_image(name) else name
+
+
+def own_key(annotation: str) -> str:
+    """The `stem_key` of the image that an annotation file is named after: `a` for `a.xml` or `a.jpg.xml`."""
+    return stem_key(os.path.splitext(annotation)[0])
 
 
 def find_as_written(entries: Iterable[Entry], bases: Sequence[str], beside_file: bool = True) -> None:
@@ -106,10 +129,13 @@ class ImageIndex:
         folders = {folder for places in self._by_stem.values() for folder in places}
         self._folder_names = {fold(os.path.basename(folder)) for folder in folders}
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._by_stem
+
     def find(self, entry: Entry) -> None:
         """Sets the entry's `image`, if there is one. Two that fit equally well make the entry broken."""
         # A renamed or exported file keeps its old <filename>, so its own name counts first.
-        own = [stem_key(os.path.splitext(entry.file)[0])] if entry.alone else []
+        own = [own_key(entry.file)] if entry.alone else []
         for key in (*own, stem_key(entry.image_name), stem_key(unquote(entry.image_name))):
             if key in self._by_stem and (found := self._best(entry, self._by_stem[key])):
                 entry.image = found[0]
@@ -135,8 +161,8 @@ class ImageIndex:
 
         def score(path: str, folder: str) -> tuple:
             name = os.path.basename(path)
-            tail = os.path.commonprefix([parts(fold(folder))[::-1], [*map(fold, written_folders)][::-1]])
-            by_name = (fold(name) == fold(written), len(tail))
+            tail = _shared_start(reversed(parts(fold(folder))), map(fold, reversed(written_folders)))
+            by_name = (fold(name) == fold(written), tail)
             is_own = os.path.splitext(name)[0] == os.path.splitext(os.path.basename(entry.file))[0]
             if entry.alone:
                 return ranks[folder], is_own, by_name, name == written

@@ -1,5 +1,6 @@
 """Tells each file's format from its content, and reads it."""
 
+# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import contextlib
 import os
 import re
@@ -7,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from keras_frcnn.data.entries import Entry, NotAnnotations
-from keras_frcnn.data.folders import is_image, parts, suffix
+from keras_frcnn.data.entries import Entry, NotAnnotations, note
+from keras_frcnn.data.folders import is_image, suffix
 from keras_frcnn.data.parsing import read_json, read_text, read_xml
 from keras_frcnn.data.problems import Problem
 from keras_frcnn.data.readers import coco, cvat, labelme, table, tfrecord, voc, yolo
@@ -19,6 +20,7 @@ from keras_frcnn.errors import InputError
 FORMATS = ("VOC XML", "CVAT XML", "COCO JSON", "LabelMe JSON", "YOLO text", "CSV", "TFRecord")
 VOC, CVAT, COCO, LABELME, YOLO, TABLE, TFRECORD = FORMATS
 NOT_READ = "not read"
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".xlsx", ".xls", ".ods")
 
 
 @dataclass
@@ -64,6 +66,10 @@ def read_files(files: Sequence[str], descriptions: Sequence[str], insist: bool =
             elif kind == ".txt" and not name.startswith(("readme", "_readme", "license", "requirements")):
                 if not _read_list_or_table(path, text := read_text(path), contents):
                     texts[os.path.dirname(path)][path] = text
+                    if insist and not yolo.has_label_line(text):
+                        contents.entries[TABLE] += table.read_table(path, text)
+            elif kind in _ARCHIVES:
+                raise NotAnnotations("this is an archive or a workbook; unpack it, or save it as CSV")
             elif kind in (".csv", ".tsv") or (insist and not yolo.is_description(path)):
                 contents.entries[TABLE] += table.read_table(path, read_text(path))
     _read_yolo(texts, descriptions, contents)
@@ -73,6 +79,12 @@ def read_files(files: Sequence[str], descriptions: Sequence[str], insist: bool =
             with contents.reading(path):
                 contents.entries[TFRECORD] += tfrecord.read_tfrecord(path)
     return contents
+
+
+def image_sets_home(path: str) -> str:
+    """The devkit folder whose `ImageSets` holds this list; empty for any other file."""
+    match = re.fullmatch(r"(.*[/\\])imagesets([/\\][^/\\]+){1,2}", path, re.IGNORECASE)
+    return match[1] if match else ""
 
 
 def _read_xml(path: str, contents: Contents) -> None:
@@ -99,7 +111,7 @@ def _read_json(path: str, contents: Contents) -> None:
 
 
 def _read_list_or_table(path: str, text: str, contents: Contents) -> bool:
-    if "imagesets" in parts(path.lower())[-3:-1]:
+    if image_sets_home(path):
         contents.lists.append(path)
         return True
     if yolo.has_label_line(text):
@@ -135,8 +147,5 @@ def _read_yolo(texts: dict[str, dict[str, str]], paths: Sequence[str], contents:
             with contents.reading(path):
                 contents.entries[YOLO].append(yolo.read_yolo(path, text, description))
         if description is None:
-            note = Entry(folder)
-            note.report(
-                "no class names", "no data.yaml, obj.names or classes.txt; classes go by their numbers"
-            )
-            contents.entries[YOLO].append(note)
+            message = "there is no data.yaml, obj.names or classes.txt, so classes go by their numbers"
+            contents.entries[YOLO].append(note("no class names", folder, message))

@@ -1,102 +1,102 @@
-"""Which split each image is in, from lists of names, from a data.yaml, or from the names of folders."""
+"""Which split each image is in: from lists of names, from a data.yaml, or from the names of folders."""
 
+# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 
-from keras_frcnn.data.entries import Entry
-from keras_frcnn.data.folders import ImageIndex, is_inside, list_files, parts, stem_key
-from keras_frcnn.data.formats import Contents
+from keras_frcnn.data.entries import Entry, note
+from keras_frcnn.data.folders import ImageIndex, is_inside, list_files, own_key, parts, stem_key
+from keras_frcnn.data.formats import Contents, image_sets_home
 from keras_frcnn.data.parsing import read_lines
+from keras_frcnn.data.problems import Problem
 from keras_frcnn.data.splits import split_in, split_name
 
 
-def listed_names(path: str) -> list[tuple[int, str]]:
+def list_name(path: str) -> str:
+    """The split that a list of images stands for. VOC's lists may have any name, such as `train_small`."""
+    stem = os.path.splitext(os.path.basename(path))[0]
+    return split_name(stem) if image_sets_home(path) else split_in([stem]) or stem
+
+
+def listed_images(path: str) -> list[tuple[int, str]]:
     return [(row, line.strip('"')) for row, line in read_lines(path) if not line.startswith("#")]
 
 
 class SplitLayout:
-    def __init__(self, root: str, images: str | None, contents: Contents, entries: Sequence[Entry]) -> None:
+    """What the files under `root` say of splits. `pictures` lists the images that their lists may name."""
+
+    def __init__(
+        self, root: str, images: str | None, contents: Contents, pictures: Callable[[], Iterable[str]]
+    ) -> None:
         self._roots = [root, images] if images else [root]
-        self._folders: list[tuple[str, str]] = []
-        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        self._lists: list[tuple[str, str]] = []
+        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)  # A split and its devkit.
         self._by_image: dict[object, set[str]] = defaultdict(set)
         self.notes: list[Entry] = []
 
-        for description in contents.descriptions:
-            if is_inside(description.file, root):
-                for split, place in description.places:
-                    (self._folders if os.path.isdir(place) else self._lists).append((split, place))
-                for message in description.missing:
-                    self.notes.append(Entry(description.file))
-                    self.notes[-1].report("missing split", message)
-        lists = contents.lists
-        if not lists and os.path.isdir(beside := os.path.join(os.path.dirname(root), "ImageSets")):
-            lists = [path for path in list_files(beside) if path.endswith(".txt")]
-        has_main = any(parts(path)[-2].lower() == "main" for path in lists)
-        described = bool(self._folders or self._lists)
-        for path in lists:
-            if "imagesets" in parts(path.lower())[-3:-1]:
-                if not has_main or parts(path)[-2].lower() == "main":
-                    self._read_image_set(path)
-            elif not described:
-                self._lists.append((self.list_name(path), path))
-        self._entries = entries
-        self.read_lists([entry.image for entry in entries if isinstance(entry.image, str)])
+        own = [description for description in contents.descriptions if is_inside(description.file, root)]
+        self.notes += [note("missing split", item.file, text) for item in own for text in item.missing]
+        places = [place for description in own for place in description.places]
+        self._folders = [(split, place) for split, place in places if os.path.isdir(place)]
 
-    @staticmethod
-    def list_name(path: str) -> str:
-        stem = os.path.splitext(os.path.basename(path))[0]
-        return split_name(stem) if "imagesets" in parts(path.lower())[-3:-1] else split_in([stem]) or stem
-
-    def read_lists(self, images: Sequence[str]) -> None:
-        index = ImageIndex(set(images)) if self._lists else None
-        for split, path in self._lists:
-            for _, name in listed_names(path):
-                assert index is not None
-                index.find(line := Entry(path, name))
-                if line.image:
-                    self._by_image[line.image].add(split)
-                else:  # Perhaps a background image, which has no entry yet.
-                    self._by_stem[stem_key(name)].append((split, os.sep))
-
-    def _read_image_set(self, path: str) -> None:
-        lines = listed_names(path)
-        # `dog_train.txt` says of every image whether it has a dog: 1, 0 or -1.
-        if lines and "_" in os.path.basename(path) and re.search(r"\s(-1|0|1)$", lines[0][1]):
-            return
-        home = path[: path.lower().rindex("imagesets")]
-        for _, name in lines:
-            self._by_stem[stem_key(name)].append((self.list_name(path), home))
+        files = contents.lists
+        if not files and os.path.isdir(beside := os.path.join(os.path.dirname(root), "ImageSets")):
+            files = [path for path in list_files(beside) if path.endswith(".txt")]
+        image_sets = list(filter(image_sets_home, files))
+        image_sets = [path for path in image_sets if parts(path)[-2].lower() == "main"] or image_sets
+        lists = [place for place in places if place not in self._folders]
+        if not places:
+            lists = [(list_name(path), path) for path in files if not image_sets_home(path)]
+        if image_sets or lists:
+            index = ImageIndex(pictures())
+            for path in image_sets:
+                self._read_image_set(path, index)
+            for split, path in lists:
+                self._read_list(split, path, index)
 
     def splits_of(self, entry: Entry, use_file_name: bool = True) -> frozenset[str]:
         image = entry.image if isinstance(entry.image, str) else ""
-        if self._by_stem or self._by_image or self._folders:
-            stems = {stem_key(image), stem_key(os.path.splitext(entry.file)[0]) if entry.alone else ""}
-            found = {
-                *self._by_image.get(image, ()),
-                *(split for split, place in self._folders if is_inside(image, place)),
-                *(
-                    s
-                    for stem in stems
-                    for s, home in self._by_stem.get(stem, ())
-                    if is_inside(entry.file, home)
-                ),
-            }
-            if found or (image and self._folders):
-                return frozenset(found)
-        is_named = use_file_name and not (entry.alone and entry.image)
+        found = {split for split, place in self._folders if is_inside(image, place)}
+        found.update(self._by_image.get(image, ()))
+        if self._by_stem:
+            for stem in {stem_key(image), own_key(entry.file) if entry.alone else ""}:
+                listed = self._by_stem.get(stem, ())
+                found.update(split for split, home in listed if is_inside(entry.file, home))
+        if found or (image and self._folders):
+            return frozenset(found)
+        # `train_001.xml` may be a photo of a train, but `train.json` is a split.
+        is_named = use_file_name and not (entry.alone and image)
         for path in (entry.file if is_named else os.path.dirname(entry.file), image.rpartition(os.sep)[0]):
             for root in self._roots:
-                if is_inside(path, root) and (split := split_in(parts(path[len(root) :]))):
+                if is_inside(path, root) and (split := split_in(path[len(root) :].split(os.sep))):
                     return frozenset([split])
         return frozenset()
 
-    def in_labelled_folder(self, image: str, places: set[str]) -> bool:
-        """Whether the image lies in a split's folder that has labelled images too."""
-        return any(
-            is_inside(image, folder) and any(is_inside(place, folder) for place in places)
-            for _, folder in self._folders
-        )
+    def labelled_folders(self, places: set[str]) -> list[str]:
+        """The folders that a data.yaml names and that hold one of `places`."""
+        return [folder for _, folder in self._folders if any(is_inside(place, folder) for place in places)]
+
+    def _read_image_set(self, path: str, index: ImageIndex) -> None:
+        lines = listed_images(path)
+        # `dog_train.txt` says of every image whether it has a dog: 1, 0 or -1.
+        if lines and "_" in os.path.basename(path) and re.search(r"\s(-1|0|1)$", lines[0][1]):
+            return
+        split, home = list_name(path), image_sets_home(path)
+        for row, name in lines:
+            key = stem_key(name.removesuffix(".xml"))
+            self._by_stem[key].append((split, home))
+            if key not in index:
+                self._report_missing(split, path, row, name)
+
+    def _read_list(self, split: str, path: str, index: ImageIndex) -> None:
+        for row, name in listed_images(path):
+            index.find(line := Entry(path, name))
+            if line.image:
+                self._by_image[line.image].add(split)
+            else:
+                self._report_missing(split, path, row, name)
+
+    def _report_missing(self, split: str, path: str, row: int, name: str) -> None:
+        problem = Problem("listed, not found", path, f"there is no image {name}", row)
+        self.notes.append(Entry(path, splits=frozenset([split]), problems=(problem,)))

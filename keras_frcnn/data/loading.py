@@ -1,5 +1,6 @@
 """Loads a data set from whatever a labelling tool wrote, and chooses its splits."""
 
+# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import contextlib
 import gc
 import logging
@@ -35,14 +36,15 @@ def load_dataset(path: Source, split: str | None = None, images: Source | None =
 def inspect_dataset(path: Source, split: str | None = None, images: Source | None = None) -> Dataset:
     """Like `load_dataset`, but logs no problem, and lists broken files among the others."""
     with _collector_paused():
-        return _named_split(_open(path, images), split)
+        return _named_split(_open(path, images, split), split)
 
 
 def load_evaluation_data(path: Source, split: str | None = None, images: Source | None = None) -> Dataset:
-    """The named split; else the test split, else the validation split, else everything. `split` says which."""
+    """The named split, else the test split, else the validation split, else everything."""
     with _collector_paused():
-        catalog = _open(path, images)
-        split = split or next((name for name in (TEST, VAL) if name in catalog.splits), None)
+        catalog = _open(path, images, split or f"{TEST}+{VAL}")
+        labelled = {name for entry in catalog.entries if entry.names for name in entry.splits}
+        split = split or next((name for name in (TEST, VAL) if name in labelled), None)
         return _accept(require_images(_named_split(catalog, split)))
 
 
@@ -101,12 +103,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _open(path: Source, images: Source | None) -> Catalog:
+def _open(path: Source, images: Source | None, needed: str | None = None) -> Catalog:
+    """`needed` names splits. It only saves reading the others of a tfds set, which may be gigabytes."""
     path = os.fspath(path)
     if path.startswith(TFDS_PREFIX):
         from keras_frcnn.data.readers.tfds import read_tfds
 
-        return Catalog(path, read_tfds(path.removeprefix(TFDS_PREFIX)), [])
+        return Catalog(path, read_tfds(path.removeprefix(TFDS_PREFIX), needed), [])
     return read_catalog(os.path.expanduser(path), None if images is None else os.path.expanduser(images))
 
 

@@ -14,12 +14,13 @@ class Problem:
     """One finding. Only a broken file stops training; the rest say what was done about them."""
 
     kind: str
-    file: str
+    file: str  # Empty for a finding about the whole set.
     message: str
     row: int | None = None  # From 1: the line of a text file, or the place among a file's objects.
 
     def __str__(self) -> str:
-        return f"{self.file}{'' if self.row is None else f', row {self.row}'}: {self.message}"
+        place = self.file if self.row is None else f"{self.file}, row {self.row}"
+        return f"{place}: {self.message}" if place else self.message
 
     @classmethod
     def broken(cls, file: object, error: Exception) -> "Problem":
@@ -37,9 +38,9 @@ def summarize(problems: Iterable[Problem]) -> list[str]:
 def refuse_broken(problems: Iterable[Problem]) -> None:
     """Raises InputError if any file is broken."""
     broken = [problem for problem in problems if problem.kind == BROKEN]
-    if len(broken) > 1:
-        others = ", ".join(problem.file for problem in broken[1:4])
-        more = f" and {len(broken) - 4} more, which `check` lists" if len(broken) > 4 else ""
-        raise InputError(f"{broken[0]}. Also broken: {others}{more}")
+    others = list(dict.fromkeys(problem.file for problem in broken))[1:]
+    if others:
+        more = f" and {len(others) - 3} more, which `check` lists" if len(others) > 3 else ""
+        raise InputError(f"{broken[0]}. Also broken: {', '.join(others[:3])}{more}")
     if broken:
         raise InputError(str(broken[0]))

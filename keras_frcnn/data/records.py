@@ -68,7 +68,9 @@ def make_records(
         image = Path(entry.image) if isinstance(entry.image, str) else entry.image
         assert image is not None
         own_areas = areas[own] if has_areas[index] else None
-        record = Record(image, width, height, boxes[own], labels[own], ignore[own], entry.id, own_areas)
+        record = Record(
+            image, width, height, boxes[own], labels[own], ignore[own], entry.id, own_areas, entry.splits
+        )
         records.append((entry, record))
     return records, problems
 

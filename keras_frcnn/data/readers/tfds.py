@@ -5,25 +5,27 @@ from collections.abc import Iterator
 from typing import Any
 
 from keras_frcnn.data.dataset import CROWD, DIFFICULT, PackedImage
-from keras_frcnn.data.entries import COLUMNS, Entry, class_name
+from keras_frcnn.data.entries import Entry, class_name
 from keras_frcnn.data.readers.tfrecord import image_in_record, parse_example, read_records
 from keras_frcnn.data.readers.voc import from_one_based
-from keras_frcnn.data.splits import split_name
+from keras_frcnn.data.splits import select, split_name
 from keras_frcnn.errors import InputError
 from keras_frcnn.images import read_header
 
 _LABEL_KEYS = ("label", "category", "type", "category_id")
 
 
-def read_tfds(name: str) -> list[Entry]:
-    """Every split of the set, which the library downloads and prepares if it has not yet."""
+def read_tfds(name: str, needed: str | None = None) -> list[Entry]:
+    """The needed splits, or all. The library downloads and prepares the set if it has not yet."""
     builder = _prepare(name)
     objects = builder.info.features["objects"]
     key = next((key for key in _LABEL_KEYS if key in objects.keys()), None)  # noqa: SIM118
     names = getattr(objects[key], "names", None) if key else ["object"]
     classes = [class_name(label) for label in names or []]
     entries = []
-    for split in builder.info.splits:
+    splits = {split_name(split): split for split in builder.info.splits}
+    chosen = select(needed or "", splits)
+    for split in (split for key, split in splits.items() if not chosen or key in chosen):
         for example, image in _examples(builder, split):
             entry = Entry(image.container, image.name, classes=classes, image=image)
             entry.splits = frozenset([split_name(split)])
@@ -45,7 +47,7 @@ def read_tfds(name: str) -> list[Entry]:
                 entry.add(image.index, label, box, ignore, item.get("objects/area", float("nan")))
             entries.append(entry)
     # COCO's test split and VOC2012's come without labels: they would score as all background.
-    labelled = {entry.splits for entry in entries if len(entry.values) >= COLUMNS}
+    labelled = {entry.splits for entry in entries if entry.names}
     return [entry for entry in entries if entry.splits in labelled]
 
 

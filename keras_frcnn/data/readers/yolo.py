@@ -1,5 +1,6 @@
 """YOLO text, with the Ultralytics `data.yaml` or Darknet's list of names."""
 
+# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import functools
 import os
 import re
@@ -13,7 +14,7 @@ from keras_frcnn.data.splits import split_name
 from keras_frcnn.errors import InputError
 
 _NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels", "labels.txt", "names.txt")
-_LABEL_LINE = re.compile(r"^[ \t]*\d+(\.0*)?(,?[ \t]+[-+.,\deE]+){4,}[ \t]*\r?$", re.MULTILINE)
+_LABEL_LINE = re.compile(r"^[ \t]*\d+(\.0*)?(,?[ \t]+[-+.,\deE]+){4,}[ \t]*(#.*)?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ def choose_description(folder: str, descriptions: Sequence[Description]) -> Desc
 def read_yolo(path: str, text: str, description: Description | None) -> Entry:
     entry = Entry(path, alone=True, relative=True, classes=description.classes if description else ())
     lines = [(row, line.partition("#")[0].split()) for row, line in enumerate(text.splitlines(), 1)]
+    if any(words for _, words in lines) and not has_label_line(text):
+        raise InputError(f"{path}: no line is `class x y width height`, in numbers")
     for row, words in lines:
         if not words or (values := entry.numbers(row, [word.rstrip(",") for word in words])) is None:
             continue

@@ -1,0 +1,116 @@
+"""`keras-frcnn check`: what is in a data set, and what is wrong with it."""
+
+import argparse
+import dataclasses
+import json
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_frcnn.cli.data_options import add_data_arguments
+from keras_frcnn.cli.sizes import parse_size
+from keras_frcnn.config import ModelConfig
+from keras_frcnn.data import checks
+from keras_frcnn.data.catalog import NO_IMAGES
+from keras_frcnn.data.dataset import ANY_CLASS, CROWD, DIFFICULT, Dataset
+from keras_frcnn.data.loading import inspect_dataset
+from keras_frcnn.data.problems import Problem
+from keras_frcnn.data.sheet import label_sheet
+from keras_frcnn.errors import InputError
+from keras_frcnn.files import atomic_path
+from keras_frcnn.presets import PRESETS, fit_to_data
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser)
+    parser.add_argument("--model", choices=PRESETS, default="mobile", help="whose sizes and anchors to use")
+    parser.add_argument("--image-size", type=parse_size, metavar="HxW", help="by default, as `train` chooses")
+    parser.add_argument("--out", metavar="DIR", help="write a contact sheet of drawn labels, DIR/labels.jpg")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    dataset = inspect_dataset(arguments.data, arguments.split, arguments.images)
+    problems = [*dataset.problems, *checks.find_class_problems(dataset)]
+    has_images = all(problem.kind != NO_IMAGES for problem in problems)
+    if has_images:
+        problems += checks.find_broken_images(dataset, decode=True) + checks.find_leaks(dataset)
+    config = _config(arguments, dataset)
+    fit = checks.measure_fit(dataset, config)
+    dataset = dataclasses.replace(dataset, problems=problems + (fit.advice if fit else []))
+
+    report = _report(dataset, config, fit)
+    print(json.dumps(report) if arguments.json else _as_text(report, arguments.model))
+    if arguments.out and has_images:
+        _write_sheet(dataset, Path(arguments.out))
+    checks.refuse_untrainable(dataset)
+
+
+def _config(arguments: argparse.Namespace, dataset: Dataset) -> ModelConfig:
+    config = PRESETS[arguments.model].config
+    if not any((record.ignore == 0).any() for record in dataset):
+        return config
+    return fit_to_data(config, dataset, arguments.image_size)
+
+
+def _report(dataset: Dataset, config: ModelConfig, fit: checks.Fit | None) -> dict[str, Any]:
+    counts = dataset.class_counts()
+    kinds = np.concatenate([[0], *(record.ignore[record.labels >= 0] for record in dataset)])
+    report = {
+        "images": len(dataset),
+        "boxes": sum(counts.values()),
+        "classes": counts,
+        "splits": dict(sorted(Counter(split for record in dataset for split in record.splits).items())),
+        "background_images": sum(not (record.labels >= 0).any() for record in dataset),
+        "difficult_boxes": int((kinds == DIFFICULT).sum()),
+        "crowd_boxes": int((kinds == CROWD).sum()),
+        "ignore_regions": sum(int((record.labels == ANY_CLASS).sum()) for record in dataset),
+        "problems": [dataclasses.asdict(problem) for problem in dataset.problems],
+    }
+    if fit:
+        report |= {
+            "image_size": config.image.size,
+            "object_sizes": fit.sizes,
+            "small_objects": fit.small,
+            "anchor_coverage": round(fit.covered, 4),
+            "mean_anchor_iou": round(fit.mean_anchor_iou, 4),
+        }
+    return report
+
+
+def _as_text(report: dict[str, Any], model: str) -> str:
+    def listing(counts: dict[str, Any]) -> str:
+        return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items() if count)
+
+    special = ("background_images", "difficult_boxes", "crowd_boxes", "ignore_regions")
+    lines = [f"{report['images']:,} images, {report['boxes']:,} boxes"]
+    lines += [f"Splits: {listing(report['splits']) or 'none'}"]
+    lines += filter(None, [listing({name: report[name] for name in special}).capitalize()])
+    width = max(map(len, ["Class", *report["classes"]]))
+    lines += ["", f"{'Class':{width}}  {'Boxes':>9}"]
+    lines += [f"{name:{width}}  {count:9,}" for name, count in report["classes"].items()]
+    if "object_sizes" in report:
+        lines += [
+            "",
+            "Object sizes in px for {} at {}x{}: ".format(model, *report["image_size"])
+            + listing(report["object_sizes"]),
+            f"Anchors: {report['anchor_coverage']:.1%} of objects have one with IoU {checks.COVERED_IOU} "
+            f"or more; the mean best IoU is {report['mean_anchor_iou']:.2f}",
+        ]
+    problems = [Problem(**fields) for fields in report["problems"]]
+    lines += ["", f"Problems: {listing(Counter(problem.kind for problem in problems)) or 'none'}"]
+    return "\n".join(lines + [f"  {problem}" for problem in problems])
+
+
+def _write_sheet(dataset: Dataset, out: Path) -> None:
+    path = out if out.suffix.lower() in (".jpg", ".jpeg", ".png") else out / "labels.jpg"
+    if path.exists() and any(isinstance(r.image, Path) and path.samefile(r.image) for r in dataset):
+        raise InputError(f"{path} is one of the data set's images; choose another --out")
+    with atomic_path(path) as partial:
+        label_sheet(dataset).save(partial)
+    logger.info("Wrote %s", path)

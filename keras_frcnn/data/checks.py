@@ -1,0 +1,157 @@
+"""Whether a data set can be trained on, and how its objects suit a model."""
+
+import logging
+import math
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from keras_frcnn.anchors import best_anchor_iou
+from keras_frcnn.config import ModelConfig
+from keras_frcnn.data.dataset import Dataset, Record
+from keras_frcnn.data.loading import require_images
+from keras_frcnn.data.problems import Problem, refuse_broken
+from keras_frcnn.errors import InputError
+from keras_frcnn.images import verify_image
+
+logger = logging.getLogger(__name__)
+
+SMALL_OBJECT = 8  # Network pixels. Below one cell of the finest feature map, objects are seldom found.
+COVERED_IOU = 0.5
+_POOR_COVERAGE = 0.75
+_LARGEST_ADVISED_SIZE = 1600
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The objects as a model sees them. A size is the square root of an area, in the network's pixels."""
+
+    sizes: dict[str, float]  # By percentile.
+    small: int
+    covered: float  # The share that an anchor on the same centre overlaps by COVERED_IOU or more.
+    mean_anchor_iou: float
+    advice: list[Problem]
+
+
+def check_for_training(dataset: Dataset, config: ModelConfig) -> Dataset:
+    """Logs what the user should know before the first step; raises InputError if there can be none.
+
+    data = check_for_training(load_dataset("BCCD", split="train"), model.config)
+    """
+    dataset = replace(dataset, problems=[*dataset.problems, *find_broken_images(require_images(dataset))])
+    refuse_untrainable(dataset)
+    fit = measure_fit(dataset, config)
+    assert fit is not None
+    logger.info(
+        "%d images, %d boxes, %d classes. After resizing, the median object is %.0f px; anchors cover %.0f%%.",
+        len(dataset),
+        sum(dataset.class_counts().values()),
+        len(dataset.classes),
+        fit.sizes["median"],
+        100 * fit.covered,
+    )
+    findings = [*find_class_problems(dataset), *fit.advice]
+    for problem in findings:
+        logger.warning("%s", problem)
+    return replace(dataset, problems=[*dataset.problems, *findings])
+
+
+def refuse_untrainable(dataset: Dataset) -> None:
+    refuse_broken(require_images(dataset).problems)
+    if not any((record.ignore == 0).any() for record in dataset):
+        reason = f" The first problem: {dataset.problems[0]}" if dataset.problems else ""
+        raise InputError(f"There is no box to train on in these {len(dataset)} images.{reason}")
+
+
+def find_broken_images(dataset: Dataset, decode: bool = False) -> list[Problem]:
+    """Half-written images. Only with `decode` is every one decoded, which finds damage in the middle too."""
+
+    def verify(records: list[Record]) -> list[Problem]:
+        problems = []
+        for record in records:
+            try:
+                verify_image(record.image, decode)
+            except InputError as error:
+                problems.append(Problem.broken(record.image, error))
+        return problems
+
+    chunks = [list(dataset.records[start : start + 64]) for start in range(0, len(dataset), 64)]
+    with ThreadPoolExecutor(4) as pool:
+        return [problem for problems in pool.map(verify, chunks) for problem in problems]
+
+
+def find_class_problems(dataset: Dataset) -> list[Problem]:
+    counts = dataset.class_counts()
+    spellings = defaultdict(list)
+    for name in counts:
+        spellings[name.casefold().replace("_", " ").replace("-", " ")].append(name)
+    problems = [
+        Problem("similar classes", "", f"{' and '.join(map(repr, names))} are trained as different classes")
+        for names in spellings.values()
+        if len(names) > 1
+    ]
+    if unused := [name for name, count in counts.items() if not count]:
+        problems.append(Problem("unused classes", "", f"No box has the class {', '.join(unused)}"))
+    return problems
+
+
+def find_leaks(dataset: Dataset) -> list[Problem]:
+    """Pictures that are in two splits under different paths, which flatters the scores."""
+    first: dict[object, Record] = {}
+    problems = []
+    for record in (record for record in dataset if record.splits):
+        twin = first.setdefault(record.signature(), record)
+        if twin.splits.isdisjoint(record.splits) and twin.image.read_bytes() == record.image.read_bytes():
+            message = f"is in {min(record.splits)}, and its copy {twin.image} is in {min(twin.splits)}"
+            problems.append(Problem("copy in another split", str(record.image), message))
+    return problems
+
+
+def measure_fit(dataset: Dataset, config: ModelConfig) -> Fit | None:
+    """None where there is no box to train on."""
+    taught = [record.boxes[record.ignore == 0] for record in dataset]
+    owners = np.repeat(np.arange(len(dataset)), [len(boxes) for boxes in taught])
+    if not len(owners):
+        return None
+    boxes = np.concatenate(taught)
+    shapes = np.array([(record.height, record.width) for record in dataset])
+    seen = np.array([config.image.resized(record.height, record.width) for record in dataset])
+    before = boxes[:, 2:] - boxes[:, :2]
+    after = before * (seen / shapes)[owners, ::-1]
+    sizes = np.sqrt(after.prod(-1))
+    chunks = np.array_split(after, len(after) // 50_000 + 1)
+    overlaps = np.concatenate([best_anchor_iou(chunk, config) for chunk in chunks])
+    limit = max(SMALL_OBJECT, min(config.backbone.strides))
+    small, covered = np.flatnonzero(sizes < limit), float((overlaps >= COVERED_IOU).mean())
+
+    advice = []
+    if len(small):
+        at = small[np.argsort(sizes[small])[len(small) // 2]]
+        message = (
+            "an object of {:.0f}x{:.0f} px is {:.1f}x{:.1f} px after resizing. ".format(
+                *before[at], *after[at]
+            )
+            + f"{len(small)} of the {len(sizes)} objects are under {limit} px then, and will seldom be found. "
+            + _remedy(1.5 * limit / sizes[at], seen[owners[at]], shapes[owners[at]], config)
+        )
+        advice.append(Problem("small objects", str(dataset[owners[at]].image), message))
+    elif covered < _POOR_COVERAGE:
+        message = f"Only {covered:.0%} of the objects suit an anchor. Try another --image-size or --model."
+        advice.append(Problem("poor anchors", "", message))
+    percentiles = np.percentile(sizes, [0, 10, 50, 90, 100]).round(1).tolist()
+    by_name = dict(zip(("smallest", "10%", "median", "90%", "largest"), percentiles, strict=True))
+    return Fit(by_name, len(small), covered, float(overlaps.mean()), advice)
+
+
+def _remedy(factor: float, seen: np.ndarray, shape: np.ndarray, config: ModelConfig) -> str:
+    """What to do about objects that should be `factor` times larger, in an image of `shape`."""
+    available = math.sqrt(shape.prod() / seen.prod())
+    if available < 1.2:
+        return "They are as small in the photos themselves: check those labels, or take closer photos."
+    size = [32 * math.ceil(side * min(factor, available) / 32) for side in config.image.size]
+    tiles = "cut the photos into tiles for training and use `detect --tiled`"
+    if max(size) > _LARGEST_ADVISED_SIZE:
+        return f"Raise --image-size or, better, {tiles}."
+    return f"Train with --image-size {size[0]}x{size[1]}, or {tiles}."
