@@ -1,6 +1,5 @@
 """From a path to its entries: one for each image, found on disk and placed in its splits."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import functools
 import os
 from collections.abc import Callable, Sequence

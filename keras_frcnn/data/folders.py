@@ -1,6 +1,5 @@
 """Listing a data set's files, and finding the image that an annotation means."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import functools
 import itertools
 import logging

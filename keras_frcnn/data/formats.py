@@ -1,6 +1,5 @@
 """Tells each file's format from its content, and reads it."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import contextlib
 import os
 import re

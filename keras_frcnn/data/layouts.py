@@ -1,6 +1,5 @@
 """Which split each image is in: from lists of names, from a data.yaml, or from the names of folders."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import os
 import re
 from collections import defaultdict

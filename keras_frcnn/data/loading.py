@@ -1,6 +1,5 @@
 """Loads a data set from whatever a labelling tool wrote, and chooses its splits."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import contextlib
 import gc
 import logging

@@ -1,6 +1,5 @@
 """One entry for each image, where several files or formats speak of it."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import logging
 import os
 from collections import Counter, defaultdict

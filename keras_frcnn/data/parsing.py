@@ -1,6 +1,5 @@
 """Annotation files as text, JSON, XML or YAML, within limits, with errors that name the file."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import contextlib
 import json
 import os

@@ -1,6 +1,5 @@
 """The TF Object Detection API's TFRecord files, read without TensorFlow."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import functools
 import os
 import re

@@ -1,6 +1,5 @@
 """YOLO text, with the Ultralytics `data.yaml` or Darknet's list of names."""
 
-# ruff: noqa: PTH (text paths are several times faster than pathlib's)
 import functools
 import os
 import re
