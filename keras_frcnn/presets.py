@@ -1,6 +1,9 @@
-"""The named architectures."""
+"""The named architectures, and how they adapt to a data set."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from keras_frcnn.anchors import paper_shapes, pyramid_shapes
 from keras_frcnn.config import (
@@ -12,6 +15,8 @@ from keras_frcnn.config import (
     RpnConfig,
     TrainingConfig,
 )
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Preset:
     weights: str | None  # The trunk's repository on the Hugging Face hub.
 
 
-_MOBILE = ModelConfig(rpn=RpnConfig(anchors=pyramid_shapes((8, 16, 32), scales=(3, 5))))
+_MOBILE = ModelConfig(rpn=RpnConfig(anchors=pyramid_shapes((8, 16, 32), scales=(4,))))
 
 _RESNET50 = _MOBILE.updated(
     image={"size": (448, 448)},
@@ -79,3 +84,89 @@ PRESETS = {
     "vgg16": Preset(_VGG16, "timm/vgg16.tv_in1k"),
     "zf": Preset(_ZF, None),
 }
+
+_MIN_SIDE = 32
+_SMALL_OBJECT = 16  # Pixels. Images grow, up to `_MAX_GROWTH` a side, until most objects are this large.
+_MAX_GROWTH = 1.7
+
+
+def with_image_size(config: ModelConfig, size: int | tuple[int, int]) -> ModelConfig:
+    """The config at another image size. The paper's anchors shrink or grow with it."""
+    short, long = config.image.size
+    if isinstance(size, int):
+        size = size, round(size * long / short) if config.image.keep_aspect else size
+    if min(size) < _MIN_SIDE:
+        raise InputError(f"The image size must be at least {_MIN_SIDE} pixels a side, not {min(size)}.")
+    if not config.image.keep_aspect:
+        return config.updated(image={"size": tuple(size)})
+    config = config.updated(image={"size": (min(size), max(size))})
+    if config.backbone.pyramid != "none":
+        return config
+    scale = min(size) / short
+    anchors = tuple(tuple((w * scale, h * scale) for w, h in level) for level in config.rpn.anchors)
+    return config.updated(rpn={"anchors": anchors, "min_size": config.rpn.min_size * scale})
+
+
+def fit_to_data(config: ModelConfig, dataset: Dataset, image_size: int | tuple[int, int] | None = None) -> ModelConfig:
+    """Takes the image size, the anchors and the caps on proposals and detections from the labels.
+
+    Architectures that keep the aspect ratio have their published settings, and only get room for every object.
+    """
+    if image_size is not None:
+        config = with_image_size(config, image_size)
+    objects = [record.boxes[record.ignore == 0] for record in dataset.records]
+    counts = np.array([len(boxes) for boxes in objects])
+    if not counts.any():
+        return config
+    most = int(counts.max())
+    if config.image.keep_aspect:
+        detections = max(config.output.max_detections, _round_up(1.5 * most, 50))
+        proposals = max(config.rpn.proposals, _round_up(2 * most, 50))
+        return config.updated(rpn={"proposals": proposals}, output={"max_detections": detections})
+
+    images = np.array([(record.width, record.height) for record in dataset.records])
+    boxes = np.concatenate(objects)
+    shares = np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-3) / images.repeat(counts, axis=0)
+    if image_size is None:
+        config = config.updated(image={"size": _image_size(config, images, shares)})
+    proposals = max(100, _round_up(3 * most, 50))
+    return config.updated(
+        rpn={
+            "anchors": _anchors(config, shares * config.image.size[::-1]),
+            "proposals": proposals,
+            "candidates": 8 * proposals,
+            "train_proposals": 2 * proposals,
+            "train_candidates": 12 * proposals,
+        },
+        output={"max_detections": max(100, _round_up(2 * most, 50))},
+        training={"rois_sampled": int(np.clip(_round_up(6 * counts.mean(), 16), 48, 256))},
+    )
+
+
+def _image_size(config: ModelConfig, images: np.ndarray, shares: np.ndarray) -> tuple[int, int]:
+    """The usual shape of the photos at the preset's area, or larger if the objects are small."""
+    side = math.sqrt(math.prod(config.image.size))
+    small = side * np.percentile(np.sqrt(shares.prod(1)), 25)
+    grown = side * np.clip(_SMALL_OBJECT / small, 1, _MAX_GROWTH)
+    side = min(grown, max(side, np.median(np.sqrt(images.prod(1)))))  # Enlarging photos adds no detail.
+    stretch = math.sqrt(np.median(images[:, 0] / images[:, 1]))
+    height, width = (_MIN_SIDE * max(2, round(length / _MIN_SIDE)) for length in (side / stretch, side * stretch))
+    return height, width
+
+
+def _anchors(config: ModelConfig, sizes: np.ndarray) -> tuple:
+    """The shapes of the objects, at sizes that run from the small ones to the large ones level by level."""
+    strides, per_cell = np.array(config.backbone.strides), len(config.rpn.anchors[0])
+    ratios = np.quantile(sizes[:, 1] / sizes[:, 0], (np.arange(per_cell) + 0.5) / per_cell)
+    ratios *= np.geomspace(1 / 1.3, 1.3, per_cell)  # Keeps them apart where all objects have one shape.
+    wanted = np.quantile(np.sqrt(sizes.prod(1)), np.linspace(0.1, 0.9, len(strides)))
+    # Anchors under two strides leave gaps, and those over five crowd each other and outgrow what a cell sees.
+    scales = np.clip(wanted / strides, 2, 5)
+    return tuple(
+        pyramid_shapes([stride], [scale], ratios.tolist())[0]
+        for stride, scale in zip(strides.tolist(), scales.tolist(), strict=True)
+    )
+
+
+def _round_up(value: float, multiple: int) -> int:
+    return multiple * math.ceil(value / multiple)

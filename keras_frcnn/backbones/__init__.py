@@ -1,0 +1,34 @@
+"""From RGB pixels to the feature maps that both stages share."""
+
+import keras
+
+from keras_frcnn.backbones.mobilenet import mobilenet_v4
+from keras_frcnn.backbones.pyramid import pyramid
+from keras_frcnn.backbones.resnet import resnet50
+from keras_frcnn.backbones.vgg import vgg16
+from keras_frcnn.backbones.zf import zf
+from keras_frcnn.config import ModelConfig
+
+_TRUNKS = {"mobilenet_v4": mobilenet_v4, "resnet50": resnet50, "vgg16": vgg16, "zf": zf}
+
+
+def build_backbone(config: ModelConfig, trunk: keras.Model | None = None, name: str = "backbone") -> keras.Model:
+    """A model from [B, H, W, 3] RGB, 0 to 255, to a list of maps: one for each stride, finest first.
+
+    `trunk` is the user's own model where the config's trunk is "custom"; it returns such a list too.
+    """
+    images = keras.Input((None, None, 3), name="images")
+    image = config.image
+    x = keras.layers.Rescaling(
+        [1 / std for std in image.std],
+        [-mean / std for mean, std in zip(image.mean, image.std, strict=True)],
+        name="normalize",
+    )(images)
+    if trunk is None:
+        by_stride = _TRUNKS[config.backbone.trunk](x)
+        features = [by_stride[stride] for stride in config.backbone.strides if stride in by_stride]
+    else:
+        features = keras.tree.flatten(trunk(x))
+    if config.backbone.pyramid != "none":
+        features = pyramid(features, config.backbone)
+    return keras.Model(images, features, name=name)

@@ -1,0 +1,35 @@
+"""MobileNetV4-Conv-Small (Qin et al., 2024). All its activations are ReLU, which int8 runs well."""
+
+import keras
+
+from keras_frcnn.backbones.conv_norm import ConvNorm
+
+# For each block: the kernels of its first and middle depthwise layers (0: none), and its inner width.
+_STAGES = (
+    (2, 96, ((5, 5, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (3, 0, 384))),
+    (3, 128, ((3, 3, 576), (5, 5, 512), (0, 5, 512), (0, 5, 384), (0, 3, 512), (0, 3, 512))),
+)
+
+
+def mobilenet_v4(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
+    """Features by stride. Layers carry timm's names."""
+    # The first layers see the most pixels and have the least to learn, so they stay frozen.
+    x = ConvNorm(32, 3, 2, trainable=False, name="conv_stem")(x)
+    x = ConvNorm(32, 3, 2, trainable=False, name="blocks.0.0.conv")(x)
+    features = {4: ConvNorm(32, trainable=False, name="blocks.0.1.conv")(x)}
+    x = ConvNorm(96, 3, 2, name="blocks.1.0.conv")(features[4])
+    x = features[8] = ConvNorm(64, name="blocks.1.1.conv")(x)
+    for stage, width, blocks in _STAGES:
+        for index, (first_kernel, middle_kernel, inner_width) in enumerate(blocks):
+            name, shortcut = f"blocks.{stage}.{index}", x
+            if first_kernel:
+                x = ConvNorm(None, first_kernel, relu=False, name=f"{name}.dw_start.conv")(x)
+            x = ConvNorm(inner_width, name=f"{name}.pw_exp.conv")(x)
+            if middle_kernel:
+                x = ConvNorm(None, middle_kernel, 1 if index else 2, name=f"{name}.dw_mid.conv")(x)
+            x = ConvNorm(width, relu=False, name=f"{name}.pw_proj.conv")(x)
+            if index:
+                x = keras.layers.Add()([shortcut, x])
+        features[4 << stage] = x
+    features[32] = ConvNorm(960, name="blocks.4.0.conv")(x)
+    return features

@@ -1,0 +1,66 @@
+"""The last step: from every region's class scores to the image's detections."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_frcnn.boxes import shorter_side
+from keras_frcnn.layers.box_layer import BoxLayer, serializable
+from keras_frcnn.layers.suppression import best, set_apart, suppress, take
+
+# Pairs of a region and a class that enter NMS, for each region. Scores sum to 1, so the rest are all low.
+_CANDIDATES_PER_REGION = 5
+_MIN_SIZE = 1e-2
+
+
+@serializable
+class PerClassNMS(BoxLayer):
+    """Non-maximum suppression within each class.
+
+    Takes boxes [B, R, K, 4], or [B, R, 1, 4] where classes share them, and scores [B, R, K] with no
+    background. Returns `boxes` [B, D, 4], `confidence` [B, D], `labels` [B, D] and `num_detections` [B],
+    best first. Unused slots have label -1 and are otherwise zero.
+
+    >>> boxes = tf.constant([[[[0.0, 0, 10, 10]], [[0, 0, 10, 9]]]])
+    >>> PerClassNMS(max_detections=3)(boxes, tf.constant([[[0.9, 0.0], [0.6, 0.4]]]))["labels"].numpy().tolist()
+    [[0, 1, -1]]
+    """
+
+    def __init__(
+        self, iou_threshold: float = 0.3, score_floor: float = 0.005, max_detections: int = 300, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.iou_threshold = iou_threshold
+        self.score_floor = score_floor
+        self.max_detections = max_detections
+
+    def call(self, boxes: tf.Tensor, scores: tf.Tensor) -> dict[str, tf.Tensor]:
+        images, regions, classes = keras.ops.shape(scores)
+        boxes_per_region = boxes.shape[2]
+        scores = tf.reshape(tf.cast(scores, tf.float32), [images, regions * classes])
+        scores, pairs = best(scores, regions * min(classes, _CANDIDATES_PER_REGION) + self.max_detections)
+        labels = pairs % classes
+        boxes = tf.reshape(tf.cast(boxes, tf.float32), [images, regions * boxes_per_region, 4])
+        boxes = take(boxes, pairs // classes if boxes_per_region == 1 else pairs)
+        scores = tf.where(shorter_side(boxes) >= _MIN_SIZE, scores, -1.0)
+
+        kept, valid = suppress(
+            set_apart(boxes, labels, classes), scores, self.max_detections, self.iou_threshold, self.score_floor
+        )
+        mask = tf.cast(valid, tf.float32)
+        return {
+            "boxes": take(boxes, kept) * mask[..., None],
+            "confidence": tf.where(valid, take(scores, kept), 0.0),
+            "labels": tf.where(valid, take(labels, kept), -1),
+            "num_detections": tf.reduce_sum(tf.cast(valid, tf.int32), axis=1),
+        }
+
+    def compute_output_spec(self, boxes: Any, scores: Any) -> dict[str, keras.KerasTensor]:
+        shape = scores.shape[0], self.max_detections
+        return {
+            "boxes": keras.KerasTensor((*shape, 4)),
+            "confidence": keras.KerasTensor(shape),
+            "labels": keras.KerasTensor(shape, "int32"),
+            "num_detections": keras.KerasTensor(shape[:1], "int32"),
+        }

@@ -1,0 +1,101 @@
+"""New models: from a named architecture and published weights, or from a trained model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_frcnn.backbones.published import load_layers, read_weights
+from keras_frcnn.config import ModelConfig
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.errors import InputError
+from keras_frcnn.models.faster_rcnn import FasterRCNN
+from keras_frcnn.models.saving import load_model
+from keras_frcnn.presets import PRESETS, fit_to_data, with_image_size
+
+import logging
+
+logger = logging.getLogger(__name__)
+
+
+def create(
+    name: str | Path,
+    classes: Sequence[str] | None = None,
+    *,
+    data: Dataset | None = None,
+    image_size: int | tuple[int, int] | None = None,
+    weights: str | Path | None = "imagenet",
+    dtype: str | None = None,
+    **parts: dict[str, Any],
+) -> FasterRCNN:
+    """What `FasterRCNN.from_preset` does.
+
+    Args:
+        name: An architecture (`mobile`, `resnet50`, `resnet50_fpn`, `vgg16`, `zf`) or a `.keras` file.
+        classes: Their names, with no background. A saved model keeps its weights for those that it knows.
+        data: Training data. It gives the classes and, unless the paper or torchvision fixes them, the image
+            size, the anchors, and the caps on proposals and detections.
+        image_size: Height and width; where the aspect ratio is kept, the short side and the long side's cap.
+        weights: An architecture's trunk: "imagenet", a hub repository, a `.safetensors` file, or None for random.
+        dtype: A Keras dtype policy, such as "mixed_float16". By default the global one.
+        **parts: Fields of the `ModelConfig` to change, such as `output={"nms_iou": 0.3}`.
+    """
+    classes = data.classes if classes is None and data is not None else classes
+
+    def adapt(config: ModelConfig) -> ModelConfig:
+        if data is not None:
+            config = fit_to_data(config, data, image_size)
+        elif image_size is not None:
+            config = with_image_size(config, image_size)
+        return config.updated(**parts)
+
+    if name not in PRESETS:
+        if not Path(name).is_file():
+            raise InputError(f"{name} is neither a model file nor one of {', '.join(PRESETS)}.")
+        source = load_model(name, compile=False)
+        return _fine_tunable(source, adapt(source.config), source.classes if classes is None else classes, dtype)
+    if classes is None:
+        raise InputError(f"{name} is an untrained architecture: give it `classes` or `data`.")
+    preset = PRESETS[str(name)]
+    if weights == "imagenet":
+        weights = preset.weights
+        if weights is None:
+            logger.warning("%s has no published weights, so it starts from random ones.", name)
+    published = None if weights is None else read_weights(weights)
+    model = FasterRCNN(adapt(preset.config), classes, dtype=dtype)
+    if published is None:
+        model.backbone.trainable = True  # Freezing the first layers only makes sense once they have learnt.
+    else:
+        _load_trunk(model, published)
+    return model
+
+
+def _load_trunk(model: FasterRCNN, published: dict[str, np.ndarray]) -> None:
+    layers = [layer for layer in model.backbone.layers if layer.weights]
+    layers = [layer for layer in layers if not layer.name.startswith(("lateral_", "pyramid_"))]
+    if model.config.backbone.trunk == "vgg16" and model.config.head == PRESETS["vgg16"].config.head:
+        # The paper's detector starts from the classifier's two wide layers.
+        for ours, theirs in (("fc6", "pre_logits.fc1"), ("fc7", "pre_logits.fc2")):
+            layers.append(model.box_head.get_layer(ours))
+            published |= {key.replace(theirs, ours): value for key, value in published.items() if theirs in key}
+    load_layers(layers, published)
+
+
+def _fine_tunable(source: FasterRCNN, config: ModelConfig, classes: Sequence[str], dtype: str | None) -> FasterRCNN:
+    """A model with the source's weights. In the output layers, each class finds its own by name."""
+    model = FasterRCNN(config, classes, source.custom_trunk, dtype=dtype)
+    model.backbone.set_weights(source.backbone.get_weights())
+    model.anchor_head.set_weights(source.anchor_head.get_weights())
+    known = {new: source.classes.index(name) for new, name in enumerate(model.classes) if name in source.classes}
+    columns = {"logits": {0: 0} | {new + 1: old + 1 for new, old in known.items()}}
+    if config.head.deltas_per_class:
+        columns["deltas"] = {4 * new + side: 4 * old + side for new, old in known.items() for side in range(4)}
+    for layer in filter(lambda layer: layer.weights, model.box_head.layers):
+        weights = trained = source.box_head.get_layer(layer.name).get_weights()
+        if layer.name in columns:
+            weights = layer.get_weights()
+            for fresh, old in zip(weights, trained, strict=True):
+                fresh[..., list(columns[layer.name])] = old[..., list(columns[layer.name].values())]
+        layer.set_weights(weights)
+    return model

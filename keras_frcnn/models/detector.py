@@ -1,0 +1,85 @@
+"""The Fast R-CNN detector, which names and refines each proposal (Girshick, 2015)."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_frcnn.config import ModelConfig
+from keras_frcnn.layers import BBoxDeltas, RoIAlign, RoIPooling
+from keras_frcnn.layers.box_layer import serializable
+from keras_frcnn.models.parts import feature_inputs, small_normal
+
+# torchvision pools from no level coarser than this; its last level serves the RPN alone.
+_COARSEST_POOLED_STRIDE = 32
+
+
+@serializable
+class RegionsAsBatch(keras.layers.Layer):
+    """[B, R, ...] as [B * R, ...]; given the [B, R, 4] boxes too, the other way."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+
+    def call(self, x: tf.Tensor, boxes: tf.Tensor | None = None) -> tf.Tensor:
+        if boxes is None:
+            return tf.reshape(x, [-1, *x.shape[2:]])
+        return tf.reshape(x, [*keras.ops.shape(boxes)[:2], *x.shape[1:]])
+
+    def compute_output_spec(self, x: Any, boxes: Any = None) -> keras.KerasTensor:
+        shape = (None, *x.shape[2:]) if boxes is None else (*boxes.shape[:2], *x.shape[1:])
+        return keras.KerasTensor(shape, x.dtype)
+
+
+def build_box_head(config: ModelConfig, backbone: keras.Model, class_count: int) -> keras.Model:
+    """The detector's own layers.
+
+    Takes `features` and `boxes` [B, R, 4]. Gives `logits` [B, R, 1 + K], the background first, and
+    `deltas` [B, R, K, 4], or [B, R, 1, 4] where the classes share them.
+    """
+    head = config.head
+    features, boxes = feature_inputs(backbone), keras.Input((None, 4), dtype="float32", name="boxes")
+    x = RegionsAsBatch()(_pool(config, features, boxes))
+    for index in range(head.convolutions):
+        x = keras.layers.Conv2D(
+            x.shape[-1], 3, padding="same", activation="relu", kernel_initializer="he_normal", name=f"conv_{index}"
+        )(x)
+    x = keras.layers.Reshape((math.prod(x.shape[1:]),))(x)
+    for index, width in enumerate(head.widths):
+        x = keras.layers.Dense(width, activation="relu", name=f"fc{6 + index}")(x)
+        if head.dropout:
+            x = keras.layers.Dropout(head.dropout)(x)
+    box_count = class_count if head.deltas_per_class else 1
+    logits = keras.layers.Dense(1 + class_count, kernel_initializer=small_normal(0.01), name="logits")(x)
+    deltas = keras.layers.Dense(box_count * 4, kernel_initializer=small_normal(0.001), name="deltas")(x)
+    outputs = {
+        "logits": keras.layers.Reshape((1 + class_count,), dtype="float32")(logits),
+        "deltas": keras.layers.Reshape((box_count, 4), dtype="float32")(deltas),
+    }
+    outputs = {name: RegionsAsBatch()(output, boxes) for name, output in outputs.items()}
+    return keras.Model({"features": features, "boxes": boxes}, outputs, name="box_head")
+
+
+def _pool(config: ModelConfig, features: list, boxes: keras.KerasTensor) -> keras.KerasTensor:
+    head, strides = config.head, config.backbone.strides
+    if head.pooling == "max":
+        (feature,), (stride,) = features, strides
+        return RoIPooling(head.pooled_size, stride, max_box_size=max(config.image.size))(feature, boxes)
+    strides = tuple(stride for stride in strides if stride <= max(_COARSEST_POOLED_STRIDE, strides[0]))
+    align = RoIAlign(head.pooled_size, strides, head.samples, head.pooling == "align", head.canonical_size)
+    return align(features[: len(strides)], boxes)
+
+
+def read_box_head(head: dict[str, Any], proposals: Any, coder: BBoxDeltas) -> tuple[Any, Any]:
+    """Refined boxes [B, R, K or 1, 4] and the scores [B, R, K] of the classes."""
+    return coder(head["deltas"], keras.ops.expand_dims(proposals, 2)), keras.ops.softmax(head["logits"])[..., 1:]
+
+
+def build_detector(backbone: keras.Model, box_head: keras.Model, coder: BBoxDeltas) -> keras.Model:
+    """The whole detector: from `[images, proposals]` to refined `boxes` and class `scores`."""
+    images = keras.Input((None, None, 3), name="images")
+    proposals = keras.Input((None, 4), dtype="float32", name="proposals")
+    head = box_head({"features": keras.tree.flatten(backbone(images)), "boxes": proposals})
+    boxes, scores = read_box_head(head, proposals, coder)
+    return keras.Model([images, proposals], {"boxes": boxes, "scores": scores}, name="detector")

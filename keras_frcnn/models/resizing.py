@@ -1,0 +1,92 @@
+"""From images as users bring them to images as the network sees them.
+
+The filter is plain bilinear: the one that TensorFlow, TFLite, MediaPipe and torchvision all have.
+"""
+
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from keras_frcnn.boxes import far_corners
+from keras_frcnn.config import ImageConfig
+from keras_frcnn.layers.image_sizes import whole_sizes
+
+
+class Resized(NamedTuple):
+    images: tf.Tensor  # [B, H, W, 3] float32; any padding is at the bottom and right
+    sizes: tf.Tensor  # [B, 2] heights and widths without the padding
+    scale: tf.Tensor  # [B, 1, 4], from the user's pixels to these
+
+
+def unpack(inputs: Any) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """A dense batch, and the images' own sizes if they may differ.
+
+    `inputs` is a [B, H, W, 3] tensor, a ragged one, or a padded one as `{"images", "image_sizes"}`.
+    """
+    sizes = None
+    if isinstance(inputs, dict):
+        inputs, sizes = inputs["images"], inputs.get("image_sizes")
+    if isinstance(inputs, tf.RaggedTensor):
+        widths = tf.reduce_max(inputs.row_lengths(2), axis=1) if inputs.ragged_rank > 1 else inputs.shape[2]
+        heights = inputs.row_lengths()
+        sizes = tf.stack([heights, tf.cast(widths, heights.dtype) * tf.ones_like(heights)], axis=1)
+        inputs = inputs.to_tensor()
+    images = tf.convert_to_tensor(inputs)
+    if not images.shape.is_compatible_with([None, None, None, 3]):
+        raise ValueError(f"Images must be a batch of RGB pixels, [B, H, W, 3], not {images.shape}.")
+    return tf.ensure_shape(images, [None, None, None, 3]), None if sizes is None else tf.cast(sizes, tf.int32)
+
+
+def resize(images: tf.Tensor, sizes: tf.Tensor | None, config: ImageConfig) -> Resized:
+    """Resizes what `unpack` gives as the config says."""
+    if sizes is None:
+        sizes = whole_sizes(images)
+        images = _resize_all(images, config)
+        new_sizes = whole_sizes(images)
+    else:
+        new_sizes = _resized_sizes(sizes, config)
+        canvas = tf.reduce_max(new_sizes, axis=0) if config.keep_aspect else config.size
+
+        def resize_one(image_and_size: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            return pad_to(_resize_all(crop(*image_and_size), config), canvas[0], canvas[1], config)[0]
+
+        shape = (None, None) if config.keep_aspect else config.size
+        images = tf.map_fn(resize_one, (images, sizes), fn_output_signature=tf.TensorSpec([*shape, 3]))
+    return Resized(pad_to_multiple(images, config), new_sizes, far_corners(new_sizes) / far_corners(sizes))
+
+
+def crop(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """One image of a padded batch, without its padding, as a batch of one."""
+    return image[None, : size[0], : size[1]]
+
+
+def pad_to_multiple(images: tf.Tensor, config: ImageConfig) -> tf.Tensor:
+    if config.pad_multiple == 1:
+        return images
+    _, height, width, _ = keras.ops.shape(images)
+    return pad_to(images, height + -height % config.pad_multiple, width + -width % config.pad_multiple, config)
+
+
+def pad_to(images: tf.Tensor, height: Any, width: Any, config: ImageConfig) -> tf.Tensor:
+    """Pads with the mean colour, which the backbone turns into zeros."""
+    _, old_height, old_width, _ = keras.ops.shape(images)
+    margins = [[0, 0], [0, height - old_height], [0, width - old_width], [0, 0]]
+    return tf.pad(images - config.mean, margins) + config.mean
+
+
+def _resize_all(images: tf.Tensor, config: ImageConfig) -> tf.Tensor:
+    height, width = images.shape[1:3]
+    if config.keep_aspect and not (height and width):
+        return tf.image.resize(images, _resized_sizes(tf.shape(images)[None, 1:3], config)[0])
+    size = config.resized(height, width)
+    return tf.cast(images, tf.float32) if size == (height, width) else tf.image.resize(images, size)
+
+
+def _resized_sizes(sizes: tf.Tensor, config: ImageConfig) -> tf.Tensor:
+    """`ImageConfig.resized` for [B, 2] sizes that are only known when the graph runs."""
+    if not config.keep_aspect:
+        return tf.ones_like(sizes) * config.size
+    sides = tf.cast(sizes, tf.float64)
+    short, long = tf.reduce_min(sides, 1, keepdims=True), tf.reduce_max(sides, 1, keepdims=True)
+    return tf.maximum(tf.cast(sides * tf.minimum(config.size[0] / short, config.size[1] / long), tf.int32), 1)

@@ -1,0 +1,86 @@
+"""The region proposal network (section 3.1 of the paper)."""
+
+import math
+
+import keras
+
+from keras_frcnn.config import ModelConfig
+from keras_frcnn.layers import AnchorGenerator, ProposalLayer
+from keras_frcnn.layers.image_sizes import ImageSizes
+from keras_frcnn.models.parts import feature_inputs, small_normal
+
+# Under the dense loss, anchors start out this sure of an object; at 0.5 the background would swamp it.
+_PRIOR = 0.01
+
+
+def build_anchor_head(config: ModelConfig, backbone: keras.Model) -> keras.Model:
+    """The RPN's own layers, shared by all levels.
+
+    Takes `features` and `images`. Gives, as lists with an entry for each level, the `logits` [B, A] of
+    "object", `deltas` [B, A, 4] and `anchors` [A, 4].
+    """
+    rpn, paper = config.rpn, config.training.recipe == "paper"
+    per_cell, ways = len(rpn.anchors[0]), 2 if rpn.two_way_softmax else 1
+    start = (lambda: small_normal(0.01)) if paper else keras.initializers.HeNormal
+    hidden = [
+        keras.layers.Conv2D(
+            rpn.width, 3, padding="same", activation="relu", kernel_initializer=start(), name=f"rpn_conv_{index}"
+        )
+        for index in range(rpn.convolutions)
+    ]
+    classify = keras.layers.Conv2D(
+        per_cell * ways,
+        1,
+        kernel_initializer=small_normal(0.01),
+        bias_initializer=keras.initializers.Constant(0 if paper else math.log(_PRIOR / (1 - _PRIOR))),
+        name="rpn_logits",
+    )
+    regress = keras.layers.Conv2D(per_cell * 4, 1, kernel_initializer=small_normal(0.01), name="rpn_deltas")
+
+    features, images = feature_inputs(backbone), keras.Input((None, None, 3), name="images")
+    outputs: dict[str, list] = {"logits": [], "deltas": [], "anchors": []}
+    for x, stride, shapes in zip(features, config.backbone.strides, rpn.anchors, strict=True):
+        if rpn.grid == "torchvision":
+            outputs["anchors"].append(AnchorGenerator(stride, shapes=shapes, offset=0)(x, images))
+        else:
+            outputs["anchors"].append(AnchorGenerator(stride, shapes=shapes)(x))
+        for layer in hidden:
+            x = layer(x)
+        if rpn.two_way_softmax:
+            # A softmax over (background, object) is the sigmoid of their difference.
+            both = keras.layers.Reshape((-1, 2), dtype="float32")(classify(x))
+            outputs["logits"].append(both[..., 1] - both[..., 0])
+        else:
+            outputs["logits"].append(keras.layers.Reshape((-1,), dtype="float32")(classify(x)))
+        outputs["deltas"].append(keras.layers.Reshape((-1, 4), dtype="float32")(regress(x)))
+    return keras.Model({"features": features, "images": images}, outputs, name="anchor_head")
+
+
+def build_proposal_layer(config: ModelConfig) -> ProposalLayer:
+    rpn = config.rpn
+    return ProposalLayer(
+        rpn.proposals, rpn.candidates, rpn.train_proposals, rpn.train_candidates, rpn.nms_iou, rpn.min_size
+    )
+
+
+def join_levels(head: dict[str, list]) -> tuple:
+    """The anchor head's logits, deltas and anchors, each with all levels in one tensor."""
+    return tuple(
+        keras.ops.concatenate(head[name], axis) if len(head[name]) > 1 else head[name][0]
+        for name, axis in (("logits", 1), ("deltas", 1), ("anchors", 0))
+    )
+
+
+def proposal_inputs(config: ModelConfig, head: dict[str, list]) -> tuple:
+    """The anchor head's output as the first three arguments of `ProposalLayer`."""
+    return (head["logits"], head["deltas"], head["anchors"]) if config.rpn.nms_per_level else join_levels(head)
+
+
+def build_rpn(
+    config: ModelConfig, backbone: keras.Model, anchor_head: keras.Model, proposal_layer: ProposalLayer
+) -> keras.Model:
+    """The whole RPN: from images to proposals' `boxes`, `scores` (as logits) and `valid`."""
+    images = keras.Input((None, None, 3), name="images")
+    head = anchor_head({"features": keras.tree.flatten(backbone(images)), "images": images})
+    proposals = proposal_layer(*proposal_inputs(config, head), ImageSizes()(images))
+    return keras.Model(images, proposals, name="rpn")

@@ -1,0 +1,36 @@
+"""Opening and copying models."""
+
+import dataclasses
+import zipfile
+from pathlib import Path
+
+import keras
+
+from keras_frcnn.config import ModelConfig
+from keras_frcnn.errors import InputError
+from keras_frcnn.models.faster_rcnn import FasterRCNN
+
+
+def load_model(path: str | Path, compile: bool = True) -> FasterRCNN:
+    """Opens a `.keras` file. It holds all its weights, so this needs no network."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file {path}.")
+    if Path(path).suffix != ".keras" or not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a whole .keras file.")
+    try:
+        model = keras.saving.load_model(path, compile=compile)
+    except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"Cannot open {path}: {cause}") from error
+    if not isinstance(model, FasterRCNN):
+        raise InputError(f"{path} holds a Keras model, but not a Faster R-CNN of this package.")
+    return model
+
+
+def copy_model(model: FasterRCNN, config: ModelConfig | None = None, dtype: str = "float32") -> FasterRCNN:
+    """An uncompiled copy in this dtype, optionally with settings changed that leave the weights' shapes."""
+    changes = {"dtype": dtype, "config": dataclasses.asdict(config or model.config)}
+    copy = FasterRCNN.from_config(model.get_config() | changes)
+    for target, source in zip(copy.backbones_and_heads, model.backbones_and_heads, strict=True):
+        target.set_weights(source.get_weights())
+    return copy

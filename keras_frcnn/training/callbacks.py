@@ -1,0 +1,46 @@
+"""Callbacks that `FasterRCNN.fit` adds by itself."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_frcnn.errors import InputError
+from keras_frcnn.training.optimizers import learning_rate
+
+# A healthy loss is below 10. Under Adam a wild rate can leave it finite and yet far beyond recovery.
+_DIVERGED = 1e4
+
+
+class RateSchedule(keras.callbacks.Callback):
+    """Sets the recipe's learning rate before every step.
+
+    `progress` says what share of the phase is done; by default, that of this `fit`'s epochs.
+    """
+
+    def __init__(self, progress: Callable[[], float] | None = None) -> None:
+        super().__init__()
+        self._progress = progress
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch = epoch
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if self._progress:
+            progress = self._progress()
+        else:
+            progress = (self._epoch + batch / (self.params["steps"] or math.inf)) / self.params["epochs"]
+        optimizer = self.model.optimizer
+        optimizer.learning_rate = learning_rate(self.model.config.training, int(optimizer.iterations), progress)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.model.optimizer.learning_rate = self.model.config.training.learning_rate
+
+
+class StopOnDivergence(keras.callbacks.Callback):
+    """Raises before a ruined model can be saved over a good one."""
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not float(logs["loss"]) < _DIVERGED:
+            raise InputError(f"Training diverged: the loss is {float(logs['loss']):.3g}. Lower the learning rate.")
