@@ -55,8 +55,7 @@ class Predictor:
             print(detection.label, detection.score, detection.box)
         """
         threshold = self.display_threshold if threshold is None else threshold
-        if not 0 <= threshold <= 1:
-            raise InputError(f"The threshold is a score from 0 to 1, not {threshold}")
+        check_threshold(threshold)
         is_batch = len(getattr(images, "shape", ())) == 4
         if not is_batch and not isinstance(images, list | tuple | Iterator):
             return name_detections(self.find([read_image(images)])[0], self.classes, threshold)
@@ -66,6 +65,11 @@ class Predictor:
             for _, pixels in batches
             for found in self.find(pixels)
         ]
+
+
+def check_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise InputError(f"The threshold is a score from 0 to 1, not {threshold:g}")
 
 
 def name_detections(found: Found, classes: Sequence[str], threshold: float) -> list[Detection]:
@@ -78,7 +82,7 @@ def name_detections(found: Found, classes: Sequence[str], threshold: float) -> l
 def read_ahead(
     images: Iterable[tuple[Source, np.ndarray]],
 ) -> Iterator[tuple[list[Source], list[np.ndarray]]]:
-    """Groups lazily decoded (source, pixels) pairs into small batches, decoding one batch ahead in a thread."""
+    """Small batches of lazily decoded (source, pixels) pairs; a thread decodes one batch ahead."""
     remaining = iter(images)
 
     def next_batch() -> list[tuple[Source, np.ndarray]]:

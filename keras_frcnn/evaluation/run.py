@@ -2,14 +2,18 @@
 
 import logging
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.data.loading import load_evaluation_data
 from keras_frcnn.errors import InputError
+from keras_frcnn.evaluation.coco_results import write_coco_results
 from keras_frcnn.evaluation.proposals import ProposalRecall
+from keras_frcnn.evaluation.report import write_report
 from keras_frcnn.evaluation.scorecard import Scorecard
 from keras_frcnn.prediction import Found, Predictor, open_predictor, read_ahead
 
@@ -23,6 +27,7 @@ def evaluate(
     split: str | None = None,
     images: str | Path | None = None,
     out: str | Path | None = None,
+    title: str = "Evaluation",
     proposals: bool = True,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -35,8 +40,6 @@ def evaluate(
         figures["ap"], figures["ap50"], figures["voc07_map"]
     """
     if not isinstance(data, Dataset):
-        from keras_frcnn.data.loading import load_evaluation_data
-
         data = load_evaluation_data(data, split=split, images=images)
     elif split is not None or images is not None:
         raise InputError("`split` and `images` apply to a path; give them to load_dataset instead")
@@ -46,15 +49,39 @@ def evaluate(
     unknown = _unknown_classes(predictor, data)
     data = data.with_classes([*predictor.classes, *unknown])
 
+    paths = None if out is None else _output_paths(Path(out))
+
     found, proposal_figures = _find_all(predictor, data, proposals, progress)
     scorecard = Scorecard(data.records, found, data.classes)
-    return {
+    figures = {
         **scorecard.figures(),
         "split": data.split,
         "unknown_classes": unknown,
         "display_threshold": float(predictor.display_threshold),
         "proposals": proposal_figures,
     }
+    if paths:
+        report, results = paths
+        write_coco_results(results, data, found)
+        write_report(report, title, data, scorecard, figures)
+        logger.info("Wrote %s and %s", report, results)
+    return figures
+
+
+def _output_paths(out: Path) -> tuple[Path, Path]:
+    """Where the report and the COCO results go. A bad place fails now, and not after a long run."""
+    if out.suffix.lower() in (".html", ".htm"):
+        paths = out, out.with_suffix(".coco_results.json")
+    elif out.suffix.lower() == ".json" or out.is_file():
+        raise InputError(f"The report needs a folder or an .html file, and {out} is neither")
+    else:
+        paths = out / "report.html", out / "coco_results.json"
+    try:
+        paths[0].parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=paths[0].parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write in {paths[0].parent}: {error.strerror}") from None
+    return paths
 
 
 def _unknown_classes(model: Predictor, data: Dataset) -> list[str]:

@@ -39,7 +39,7 @@ class Curve(NamedTuple):
 
 
 def match(comparison: Comparison) -> Outcomes:
-    """Each detection goes to the closest box of its class. The best one there is a hit, the rest are false."""
+    """Each detection goes to the closest box of its class, where only the best one is a hit."""
     pairs = comparison.class_pairs
     on_crowd = comparison.truth.ignore[pairs.truth] == CROWD
     closest = pairs.where(~on_crowd).closest()

@@ -1,0 +1,36 @@
+"""`keras-frcnn evaluate`: scores a model on labelled photos."""
+
+import argparse
+import json
+from pathlib import Path
+
+from keras_frcnn.cli.data_options import add_data_arguments
+from keras_frcnn.cli.detect import add_model_arguments, open_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add_data_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
+    parser.add_argument(
+        "--out", metavar="DIR", help="write an HTML report and COCO results here; may name an .html file"
+    )
+    parser.add_argument(
+        "--no-proposals", action="store_true", help="skip the proposals' recall, which takes a second pass"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_frcnn.data.loading import load_evaluation_data
+    from keras_frcnn.evaluation import evaluate, tables
+
+    data = load_evaluation_data(arguments.data, split=arguments.split, images=arguments.images)
+    model_name, data_name = (Path(path).resolve().name for path in (arguments.model, arguments.data))
+    figures = evaluate(
+        open_model(arguments),
+        data,
+        out=arguments.out,
+        title=f"{model_name} on {data_name}",
+        proposals=not arguments.no_proposals,
+    )
+    print(json.dumps(figures) if arguments.json else tables.as_text(figures))
