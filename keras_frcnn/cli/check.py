@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     has_images = all(problem.kind != NO_IMAGES for problem in problems)
     if has_images:
         problems += checks.find_broken_images(dataset, decode=True) + checks.find_leaks(dataset)
-    config = _config(arguments, dataset)
+    config = fit_to_data(PRESETS[arguments.model].config, dataset, arguments.image_size)
     fit = checks.measure_fit(dataset, config)
     dataset = dataclasses.replace(dataset, problems=problems + (fit.advice if fit else []))
 
@@ -49,13 +49,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.out and has_images:
         _write_sheet(dataset, Path(arguments.out))
     checks.refuse_untrainable(dataset)
-
-
-def _config(arguments: argparse.Namespace, dataset: Dataset) -> ModelConfig:
-    config = PRESETS[arguments.model].config
-    if not any((record.ignore == 0).any() for record in dataset):
-        return config
-    return fit_to_data(config, dataset, arguments.image_size)
 
 
 def _report(dataset: Dataset, config: ModelConfig, fit: checks.Fit | None) -> dict[str, Any]:

@@ -180,7 +180,8 @@ def _stand_in_for_images(path: str, contents: Contents) -> None:
     """Labels that declare their images' sizes are of use without them, to score detections against."""
     entries = [e for entries in contents.entries.values() for e in entries if e.wants_image]
     if not entries:
-        raise InputError(f"{path}: lists no images")
+        reasons = [f". {p}" for found in contents.entries.values() for e in found for p in e.problems]
+        raise InputError(f"{path}: lists no images{''.join(reasons[:1])}")
     if not all(entry.size for entry in entries):
         raise InputError(f"{path}: {_no_images_message(entries[0])}")
     for entry in entries:

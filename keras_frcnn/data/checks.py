@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from tqdm import tqdm
 
 from keras_frcnn.anchors import best_anchor_iou
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.data.dataset import Dataset, Record
+from keras_frcnn.data.folders import fold
 from keras_frcnn.data.loading import require_images
 from keras_frcnn.data.problems import Problem, refuse_broken
 from keras_frcnn.errors import InputError
@@ -35,13 +37,15 @@ class Fit:
     advice: list[Problem]
 
 
-def check_for_training(dataset: Dataset, config: ModelConfig) -> Dataset:
+def check_for_training(dataset: Dataset, config: ModelConfig, validation: Dataset | None = None) -> Dataset:
     """Logs what the user should know before the first step; raises InputError if there can be none.
+
+    Of `validation`, only the images are checked.
 
     data = check_for_training(load_dataset("BCCD", split="train"), model.config)
     """
-    dataset = replace(dataset, problems=[*dataset.problems, *find_broken_images(require_images(dataset))])
     refuse_untrainable(dataset)
+    refuse_broken(find_broken_images(replace(dataset, records=[*dataset, *(validation or ())])))
     fit = measure_fit(dataset, config)
     assert fit is not None
     logger.info(
@@ -79,14 +83,17 @@ def find_broken_images(dataset: Dataset, decode: bool = False) -> list[Problem]:
 
     chunks = [list(dataset.records[start : start + 64]) for start in range(0, len(dataset), 64)]
     with ThreadPoolExecutor(4) as pool:
-        return [problem for problems in pool.map(verify, chunks) for problem in problems]
+        results = tqdm(
+            pool.map(verify, chunks), "Checking images", len(chunks), delay=2, leave=False, disable=None
+        )
+        return [problem for problems in results for problem in problems]
 
 
 def find_class_problems(dataset: Dataset) -> list[Problem]:
     counts = dataset.class_counts()
     spellings = defaultdict(list)
     for name in counts:
-        spellings[name.casefold().replace("_", " ").replace("-", " ")].append(name)
+        spellings[fold(name).replace("_", " ").replace("-", " ")].append(name)
     problems = [
         Problem("similar classes", "", f"{' and '.join(map(repr, names))} are trained as different classes")
         for names in spellings.values()

@@ -87,9 +87,14 @@ def number(value: Any) -> float:
         return float(value)
     except ValueError:
         if _THOUSANDS_OR_DECIMALS.fullmatch(value):
-            plain, decimal = value.replace(",", ""), value.replace(",", ".")
-            raise InputError(f"{value!r} may mean {plain} or {decimal}; write one of those") from None
-        return float(value.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+            raise InputError(ambiguity(value)) from None
+        text = unicodedata.normalize("NFKC", value)
+        return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
+def ambiguity(text: str) -> str:
+    whole, decimal = re.sub("[.,]", "", text), text.replace(",", ".")
+    return f"{text!r} may mean {whole} or {decimal}; write it as {whole} or as {decimal}0"
 
 
 @functools.lru_cache(4096, typed=True)

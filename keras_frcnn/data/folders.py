@@ -27,7 +27,10 @@ _LITTER = {
     "site-packages",
     "lost+found",
 }
-_IMAGE_FOLDER = re.compile(r"image|^imgs?$|photo|picture|^pics$|frames|^jpe?gs?$", re.IGNORECASE)
+_IMAGE_FOLDER = re.compile(
+    r"((train|val|valid|validation|test|all|raw|jpe?g|png|images?|imgs?|photos|pictures|pics|frames)[-_ ]?){1,2}\d*",
+    re.IGNORECASE,
+)
 
 
 def list_files(folder: str, recursive: bool = True) -> list[str]:
@@ -54,15 +57,16 @@ def list_files(folder: str, recursive: bool = True) -> list[str]:
 
 
 def list_nearby(folder: str) -> list[str]:
-    """Files where the images of a folder of annotations usually are: beside it, or one level further up."""
+    """Files where the images of a folder of annotations usually are: beside it, or beside its `labels`."""
     parent = os.path.dirname(folder)
-    files = list_files(parent, recursive=False) if os.access(parent, os.R_OK) else []
-    for above in (parent, os.path.dirname(parent)):
-        for name in sorted(os.listdir(above)) if os.access(above, os.R_OK) else []:
-            path = os.path.join(above, name)
-            is_likely = _IMAGE_FOLDER.search(name) or re.fullmatch(r"(train|val|valid|test)\d*", name.lower())
-            if is_likely and os.path.isdir(path) and not is_inside(folder, path):
-                files += list_files(path)
+    is_nested = re.fullmatch("labels?|annotations?", os.path.basename(parent), re.IGNORECASE)
+    files = []
+    for above in [parent, os.path.dirname(parent)] if is_nested else [parent]:
+        if os.access(above, os.R_OK):
+            files += list_files(above, recursive=False)
+            for name in sorted(filter(_IMAGE_FOLDER.fullmatch, os.listdir(above))):
+                if os.path.isdir(path := os.path.join(above, name)) and not is_inside(folder, path):
+                    files += list_files(path)
     return files
 
 
@@ -91,8 +95,8 @@ def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:
 
 
 def fold(name: str) -> str:
-    """A name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """A name without what the eye or the file system passes over: case, split accents, odd spaces."""
+    return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
 def stem_key(name: str) -> str:
@@ -181,5 +185,5 @@ def _closeness(labels: str, images: str) -> tuple[int, ...]:
     agreement = 0 if None in splits else 1 if len(splits) == 1 else -1
     words = [set(re.split(r"[\W_]+", " ".join(side))) for side in (ours, theirs)]
     # VOC keeps masks of the same names beside JPEGImages, and people keep previews.
-    is_usual = not theirs or bool(_IMAGE_FOLDER.search(theirs[0]))
+    is_usual = not theirs or bool(_IMAGE_FOLDER.fullmatch(theirs[0]))
     return min(agreement, 0), depth, agreement, len(words[0] & words[1] - {"images"}), is_usual, -len(theirs)

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tqdm import tqdm
+
 from keras_frcnn.data.entries import Entry, NotAnnotations, note
 from keras_frcnn.data.folders import is_image, suffix
 from keras_frcnn.data.parsing import read_json, read_text, read_xml
@@ -52,7 +54,7 @@ def read_files(files: Sequence[str], descriptions: Sequence[str], insist: bool =
     contents = Contents()
     has_instances = any(os.path.basename(path).startswith("instances_") for path in files)
     texts: dict[str, dict[str, str]] = defaultdict(dict)
-    for path in files:
+    for path in tqdm(files, "Reading labels", unit=" files", delay=2, leave=False, disable=None):
         kind, name = suffix(path), os.path.basename(path).lower()
         if is_image(path) or tfrecord.is_tfrecord(name):
             continue

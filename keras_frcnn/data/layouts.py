@@ -52,7 +52,8 @@ class SplitLayout:
             for path in image_sets:
                 self._read_image_set(path, index)
             for split, path in lists:
-                self._read_list(split, path, index)
+                for row, name in listed_images(path):
+                    self._find_listed(split, path, row, name, index)
 
     def splits_of(self, entry: Entry, use_file_name: bool = True) -> frozenset[str]:
         image = entry.image if isinstance(entry.image, str) else ""
@@ -83,18 +84,20 @@ class SplitLayout:
             return
         split, home = list_name(path), image_sets_home(path)
         for row, name in lines:
+            if len(parts(name)) > 1:  # With folders, one stem may stand for several images.
+                self._find_listed(split, path, row, name, index)
+                continue
             key = stem_key(name.removesuffix(".xml"))
             self._by_stem[key].append((split, home))
             if key not in index:
                 self._report_missing(split, path, row, name)
 
-    def _read_list(self, split: str, path: str, index: ImageIndex) -> None:
-        for row, name in listed_images(path):
-            index.find(line := Entry(path, name))
-            if line.image:
-                self._by_image[line.image].add(split)
-            else:
-                self._report_missing(split, path, row, name)
+    def _find_listed(self, split: str, path: str, row: int, name: str, index: ImageIndex) -> None:
+        index.find(line := Entry(path, name))
+        if line.image:
+            self._by_image[line.image].add(split)
+        else:
+            self._report_missing(split, path, row, name)
 
     def _report_missing(self, split: str, path: str, row: int, name: str) -> None:
         problem = Problem("listed, not found", path, f"there is no image {name}", row)

@@ -11,7 +11,7 @@ from keras_frcnn.data.catalog import NO_IMAGES, Catalog, read_catalog
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.entries import Entry
 from keras_frcnn.data.folders import parts
-from keras_frcnn.data.problems import Problem, refuse_broken, summarize
+from keras_frcnn.data.problems import BROKEN, Problem, refuse_broken, summarize
 from keras_frcnn.data.records import make_records
 from keras_frcnn.data.splits import ALL, STANDARD, TEST, TRAIN, TRAINVAL, VAL, hold_out, select, split_in
 from keras_frcnn.errors import InputError
@@ -42,7 +42,11 @@ def load_evaluation_data(path: Source, split: str | None = None, images: Source 
     """The named split, else the test split, else the validation split, else everything."""
     with _collector_paused():
         catalog = _open(path, images, split or f"{TEST}+{VAL}")
-        labelled = {name for entry in catalog.entries if entry.names for name in entry.splits}
+        # A competition's test split comes without labels. One whose files are broken must be refused.
+        broken = [note for note in catalog.notes if any(problem.kind == BROKEN for problem in note.problems)]
+        labelled = {
+            name for entry in [*(e for e in catalog.entries if e.names), *broken] for name in entry.splits
+        }
         split = split or next((name for name in (TEST, VAL) if name in labelled), None)
         return _accept(require_images(_named_split(catalog, split)))
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from keras_frcnn.data.entries import Entry, note
 from keras_frcnn.data.folders import fold, own_key, shared_depth, stem_key, suffix
-from keras_frcnn.data.formats import FORMATS, NOT_READ, Contents
-from keras_frcnn.data.problems import BROKEN
+from keras_frcnn.data.formats import FORMATS, NOT_READ, VOC, Contents
+from keras_frcnn.data.problems import BROKEN, Problem
 
 logger = logging.getLogger(__name__)
 Chosen = dict[object, Entry]  # By image.
@@ -32,11 +32,25 @@ def merge(contents: Contents) -> tuple[str, list[Entry], list[Entry]]:
                 repeats.append(entry)
             else:
                 chosen[entry.image] = _settle(first, entry)
+    for failure in [failure for failure in contents.failures if main == VOC and _is_blank_xml(failure)]:
+        contents.failures.remove(failure)
+        failure.problems = (
+            Problem("empty file", failure.file, "the file is empty; its image is background"),
+        )
+        chosen.setdefault(failure.image, failure)
     for name in others:
         notes += _add_other_format(chosen, contents.entries[name])
     if others:
         logger.info("Found %s, and also %s. Where they overlap, the first is used.", main, ", ".join(others))
     return main, [*chosen.values(), *repeats], notes + _failures_that_matter(contents, chosen)
+
+
+def _is_blank_xml(failure: Entry) -> bool:
+    return (
+        bool(failure.image)
+        and suffix(failure.file) == ".xml"
+        and os.path.getsize(failure.file) <= len("\r\n")
+    )
 
 
 def _settle(first: Entry, second: Entry) -> Entry:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 
 from keras_frcnn.data.dataset import CROWD, DIFFICULT
-from keras_frcnn.data.entries import Entry, NotAnnotations, declared_size, is_set, mark_if_relative
+from keras_frcnn.data.entries import Entry, NotAnnotations, ambiguity, declared_size, is_set, mark_if_relative
+from keras_frcnn.data.folders import fold
 from keras_frcnn.data.splits import split_name
 from keras_frcnn.errors import InputError
 
@@ -32,8 +33,9 @@ _LAYOUTS = (
     ("image", "class", *_CORNERS),
     ("image", "width", "height", "class", *_CORNERS),
 )
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)")
+_NUMBERS = (*_CORNERS, "width", "height")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # 1,100 and 1.100 may each be either number.
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 _ROWS_TRIED = 50
 
@@ -44,15 +46,12 @@ def read_table(path: str, text: str) -> list[Entry]:
     delimiter, columns, first_line, has_header = _find_layout(text)
     rows = [row for row in _rows(text, delimiter, path) if row[0] >= first_line]
     header = rows.pop(0)[1] if has_header else None
-    corners = [columns[name] for name in _CORNERS]
-    has_decimal_comma = any(
-        _DECIMAL_COMMA.fullmatch(cells[at]) for _, cells in rows for at in corners if at < len(cells)
-    )
+    _unformat_numbers(path, rows, [columns[key] for key in _NUMBERS if key in columns], delimiter)
     width = len(header or columns)
     entries: dict[str, Entry] = {}
     strays = Entry(path)
     for line, cells in rows:
-        if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
+        if cells == header or (cells[0].startswith(("#", "sep=")) and not any(cells[1:])):
             continue
         row = {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}
         if any(cells[width:]):
@@ -69,7 +68,7 @@ def read_table(path: str, text: str) -> list[Entry]:
         entry = entries[name]
         if row.get("split"):
             entry.splits |= {split_name(row["split"])}
-        box = [row[key].replace(",", ".") if has_decimal_comma else row[key] for key in _CORNERS]
+        box = [row[key] for key in _CORNERS]
         is_blank = all(value.lower() in _BLANKS for value in box)
         if row["class"] == BACKGROUND or (
             row["class"].lower() in _BLANKS and (is_blank or set(box) == {"0"})
@@ -79,6 +78,27 @@ def read_table(path: str, text: str) -> list[Entry]:
         entry.add(line, row["class"], box, ignore)
     mark_if_relative(list(entries.values()))
     return [*entries.values(), strays]
+
+
+def _unformat_numbers(path: str, rows: list[Row], places: list[int], delimiter: str) -> None:
+    """Undoes a spreadsheet's decimal commas and grouped thousands, as the unambiguous cells show them."""
+    marked = [
+        (line, cells, at)
+        for line, cells in rows
+        for at in places
+        if at < len(cells) and not cells[at].isdecimal() and _NUMBER.fullmatch(cells[at])
+    ]
+    texts = [cells[at] for _, cells, at in marked]
+    last_marks = {re.sub("[^.,]", "", text)[-1:] for text in texts if not _GROUPED.fullmatch(text)} - {""}
+    for line, cells, at in marked:
+        text = "".join(cells[at].split())
+        if last_marks == {","}:
+            text = text.replace(".", "").replace(",", ".")
+        elif last_marks == {"."}:
+            text = text.replace(",", "")
+        elif not last_marks and delimiter == ";" and re.fullmatch(r"\d\.\d{3}", text) and text[0] != "0":
+            raise InputError(f"{path}, row {line}: {ambiguity(text)}")
+        cells[at] = text
 
 
 def _rows(text: str, delimiter: str, path: str = "") -> Iterator[Row]:
@@ -124,7 +144,7 @@ def _find_layout(text: str) -> tuple[str, dict[str, int], int, bool]:
 
 
 def _named_columns(cells: list[str]) -> dict[str, int]:
-    headings = [re.sub(r"\(.*\)|[^a-z0-9]", "", cell.lower()) for cell in cells]
+    headings = [re.sub(r"\(.*\)|[^a-z0-9]", "", fold(cell)) for cell in cells]
     return {
         column: headings.index(name)
         for column, names in _HEADINGS.items()

@@ -53,11 +53,13 @@ def read_description(path: str) -> Description | None:
             path, {index: class_name(line) for index, (_, line) in enumerate(read_lines(path))}
         )
     document = read_yaml(path)
-    if not isinstance(document, dict):
-        return None
-    document = {key.strip().lower(): value for key, value in document.items()}
+    document = (
+        {key.strip().lower(): value for key, value in document.items()} if isinstance(document, dict) else {}
+    )
     names = document.get("names")
     if not names:
+        if os.path.basename(path).lower() == "data.yaml":
+            raise InputError(f"{path}: has no `names`")
         return None
     if isinstance(names, list):
         names = dict(enumerate(names))
