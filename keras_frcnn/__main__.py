@@ -1,5 +1,3 @@
-import sys
+from keras_frcnn.cli.main import run_program
 
-from keras_frcnn.cli.main import main
-
-sys.exit(main())
+run_program()

@@ -1,6 +1,7 @@
 """Files and folders that appear whole or not at all."""
 
 import contextlib
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -22,3 +23,9 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
             with partial.open("r+b") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
+
+
+def unused_path(path: Path) -> Path:
+    """`path`, or if that exists the first of `path-2`, `path-3`, ... that does not."""
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(candidate for candidate in itertools.chain([path], numbered) if not candidate.exists())

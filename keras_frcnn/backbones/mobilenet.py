@@ -3,7 +3,8 @@
 import keras
 
 from keras_frcnn.backbones.conv_norm import ConvNorm
-
+import os
+DW = os.environ.get("X_DW") == "1"
 # For each block: the kernels of its first and middle depthwise layers (0: none), and its inner width.
 _STAGES = (
     (2, 96, ((5, 5, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (3, 0, 384))),
@@ -23,10 +24,10 @@ def mobilenet_v4(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
         for index, (first_kernel, middle_kernel, inner_width) in enumerate(blocks):
             name, shortcut = f"blocks.{stage}.{index}", x
             if first_kernel:
-                x = ConvNorm(None, first_kernel, relu=False, name=f"{name}.dw_start.conv")(x)
+                x = ConvNorm(None, first_kernel, relu=False, trainable=DW, name=f"{name}.dw_start.conv")(x)
             x = ConvNorm(inner_width, name=f"{name}.pw_exp.conv")(x)
             if middle_kernel:
-                x = ConvNorm(None, middle_kernel, 1 if index else 2, name=f"{name}.dw_mid.conv")(x)
+                x = ConvNorm(None, middle_kernel, 1 if index else 2, trainable=DW, name=f"{name}.dw_mid.conv")(x)
             x = ConvNorm(width, relu=False, name=f"{name}.pw_proj.conv")(x)
             if index:
                 x = keras.layers.Add()([shortcut, x])

@@ -1,7 +1,9 @@
 """Parses the command line, runs one subcommand, and turns a user's mistake into one line."""
 
 import argparse
+import faulthandler
 import importlib
+import io
 import logging
 import os
 import sys
@@ -53,14 +55,32 @@ def _log_to_stderr() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
     _log_to_stderr()
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         return arguments.run(arguments) or 0
+    except BrokenPipeError:
+        sys.stdout = None  # The reader has gone, as after `| head`; Python would flush again at exit.
+        return 141
     except (InputError, OSError) as error:
         print("keras-frcnn:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _hide_native_logs() -> None:
+    """TensorFlow and LiteRT write to descriptor 2, partly before they read any setting. Python keeps a copy."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    faulthandler.enable(sys.stderr)  # A native crash must still show.
+
+
+def run_program() -> NoReturn:
+    """`main`, with the settings that belong to a whole process."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
+        _hide_native_logs()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(main())

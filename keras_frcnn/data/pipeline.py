@@ -58,6 +58,7 @@ class Batches:
         self._flip = flip
         self._seed = int(keras.random.randint((), 0, 2**31 - 1)) if seed is None else seed
         self._cache = ImageCache(dataset.records, config.image.resized)
+        self.failure: Exception | None = None  # tf.data passes an error on only as text.
         self.per_epoch = math.ceil(self._count / self._size)
 
     def plain(self) -> tf.data.Dataset:
@@ -107,10 +108,15 @@ class Batches:
         targets = {"boxes": tf.TensorSpec([None, None, 4]), "labels": per_box, "ignore": per_box}
         specs = tf.nest.flatten((inputs, targets))
 
+        def arrays_of(step: np.int64) -> list[np.ndarray]:
+            try:
+                return tf.nest.flatten(self._stack(examples(int(step))))
+            except (InputError, OSError) as error:
+                self.failure = error
+                raise
+
         def load(step: tf.Tensor) -> Any:
-            arrays = tf.numpy_function(
-                lambda step: tf.nest.flatten(self._stack(examples(int(step)))), [step], [s.dtype for s in specs]
-            )
+            arrays = tf.numpy_function(arrays_of, [step], [spec.dtype for spec in specs])
             return tf.nest.pack_sequence_as((inputs, targets), list(map(tf.ensure_shape, arrays, [s.shape for s in specs])))
 
         def step_numbers(_: tf.Tensor) -> tf.data.Dataset:

@@ -163,13 +163,14 @@ class FasterRCNN(Network):
 
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         """Keras's `fit`. Its logs hold each loss and, given validation data, `val_ap` and `val_ap50`."""
-        if self.compiled and self._compiled_for != [id(weight) for weight in self.trainable_weights]:
+        if not self.compiled:
+            self.compile(phase=self.phase)
+        elif self._compiled_for != [id(weight) for weight in self.trainable_weights]:
             # Layers were frozen or thawed; Keras would go on training the old set.
             optimizer = keras.optimizers.deserialize(keras.optimizers.serialize(self.optimizer))
             self.compile(optimizer, self.phase, self.jit_compile, run_eagerly=self.run_eagerly)
         callbacks = [StopOnDivergence(), *(callbacks or [])]
-        optimizer = getattr(self, "optimizer", None)
-        is_default = isinstance(getattr(optimizer, "inner_optimizer", optimizer), FusedAdam | CaffeSGD)
+        is_default = isinstance(getattr(self.optimizer, "inner_optimizer", self.optimizer), FusedAdam | CaffeSGD)
         if is_default and not any(isinstance(callback, _SETS_THE_RATE) for callback in callbacks):
             callbacks.append(RateSchedule())
         if isinstance(x, tf.data.Dataset):

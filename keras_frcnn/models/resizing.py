@@ -89,4 +89,5 @@ def _resized_sizes(sizes: tf.Tensor, config: ImageConfig) -> tf.Tensor:
         return tf.ones_like(sizes) * config.size
     sides = tf.cast(sizes, tf.float64)
     short, long = tf.reduce_min(sides, 1, keepdims=True), tf.reduce_max(sides, 1, keepdims=True)
-    return tf.maximum(tf.cast(sides * tf.minimum(config.size[0] / short, config.size[1] / long), tf.int32), 1)
+    sides *= tf.minimum(config.size[0] / short, config.size[1] / long)
+    return tf.maximum(tf.cast(sides + (0.0 if config.round_down else 0.5), tf.int32), 1)

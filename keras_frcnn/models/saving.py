@@ -29,8 +29,13 @@ def load_model(path: str | Path, compile: bool = True) -> FasterRCNN:
 
 def copy_model(model: FasterRCNN, config: ModelConfig | None = None, dtype: str = "float32") -> FasterRCNN:
     """An uncompiled copy in this dtype, optionally with settings changed that leave the weights' shapes."""
-    changes = {"dtype": dtype, "config": dataclasses.asdict(config or model.config)}
+    phase = "detector" if model.phase == "detector" else "joint"  # Step 2 alone detects with two backbones.
+    changes = {"dtype": dtype, "config": dataclasses.asdict(config or model.config), "phase": phase}
     copy = FasterRCNN.from_config(model.get_config() | changes)
-    for target, source in zip(copy.backbones_and_heads, model.backbones_and_heads, strict=True):
-        target.set_weights(source.get_weights())
+    copy_weights(model, copy)
     return copy
+
+
+def copy_weights(model: FasterRCNN, copy: FasterRCNN) -> None:
+    for source, target in zip(model.backbones_and_heads, copy.backbones_and_heads, strict=False):
+        target.set_weights(source.get_weights())

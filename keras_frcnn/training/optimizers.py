@@ -43,15 +43,16 @@ class CaffeSGD(keras.optimizers.SGD):
         """Left to `update_step`."""
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
-        gradient = tf.convert_to_tensor(gradient)
-        if variable.shape.rank > 1:  # Biases do not decay.
-            gradient += self.weight_decay * variable
+        velocity = self.momentums[self._get_variable_index(variable)].value.handle
+        rate = tf.cast(learning_rate, tf.float32)
+        if variable.shape.rank > 1:
+            # In place, ahead of the momentum's own decay: adding to the gradient would copy all of fc6 twice.
+            decay = rate * (self.weight_decay / self.momentum)
+            tf.raw_ops.ResourceApplyGradientDescent(var=velocity, alpha=decay, delta=variable)
+        else:
+            rate *= 2  # Biases learn twice as fast, and do not decay.
         tf.raw_ops.ResourceApplyKerasMomentum(
-            var=variable.handle,
-            accum=self.momentums[self._get_variable_index(variable)].value.handle,
-            lr=tf.cast(learning_rate, tf.float32),
-            grad=gradient,
-            momentum=self.momentum,
+            var=variable.handle, accum=velocity, lr=rate, grad=tf.convert_to_tensor(gradient), momentum=self.momentum
         )
 
 

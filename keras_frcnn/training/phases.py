@@ -21,3 +21,6 @@ PHASES = {
 }
 
 ALTERNATING = ("rpn", "detector", "shared_rpn", "shared_detector")
+
+# Each step's share of a run. The paper's 80k, 40k, 80k and 40k iterations see equal numbers of images.
+SHARES = {"paper": (0.25, 0.25, 0.25, 0.25), "fast": (0.2, 0.55, 0.1, 0.15)}

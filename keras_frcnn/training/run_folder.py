@@ -1,0 +1,116 @@
+"""The files of a training run: its checkpoint, its best model and its history."""
+
+import contextlib
+import csv
+import dataclasses
+import json
+import shutil
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_frcnn.config import from_dict
+from keras_frcnn.errors import InputError
+from keras_frcnn.files import PARTIAL_PREFIX, atomic_path
+from keras_frcnn.training.curves import draw_curves
+from keras_frcnn.training.settings import Settings
+
+CHECKPOINT_VERSION = 1
+
+
+@dataclass
+class State:
+    """Where a run stands. With the variables, this is all that it needs to go on."""
+
+    settings: Settings
+    classes: list[str]
+    data: dict[str, str]  # A fingerprint of the training data and one of the validation data.
+    phase: int = 0  # An index into the schedule; past its end once the run is finished.
+    step: int = 0  # Within the phase.
+    images: int = 0
+    seconds: float = 0.0
+    phase_began: float = 0.0
+    validated_at: float = 0.0
+    validation_seconds: float = 3.0  # Kept free at a phase's end; a guess until one has been timed.
+    best_ap: float | None = None
+    loss_sums: dict[str, float] = field(default_factory=dict)  # Over the present epoch.
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+class RunFolder:
+    """Every file here is replaced whole, so a kill or a full disk leaves the one before."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.model = self.path / "model.keras"
+        self.checkpoint = self.path / "checkpoint.npz"
+        self.history = self.path / "history.csv"
+        self.curves = self.path / "curves.png"
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.model, self.checkpoint, self.history, self.curves) if path.exists()]
+
+    def remove_partial_files(self) -> None:
+        for folder in self.path.glob(f"{PARTIAL_PREFIX}*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def write_checkpoint(self, state: State, model: Any) -> None:
+        facts = {"version": CHECKPOINT_VERSION, "state": dataclasses.asdict(state), "model": model.get_config()}
+        arrays = {str(index): variable.numpy() for index, variable in enumerate(_variables(model))}
+        with self._writing(self.checkpoint) as path:
+            np.savez(path, facts=json.dumps(facts), **arrays)
+
+    def read_state(self) -> tuple[State, dict[str, Any]]:
+        """The checkpoint's state, and the config of its model."""
+        with self._reading() as arrays:
+            facts = json.loads(str(arrays["facts"]))
+        if facts["version"] > CHECKPOINT_VERSION:
+            raise InputError(f"{self.checkpoint} is from a newer keras_frcnn. Upgrade the package to resume it.")
+        state = facts["state"] | {"settings": from_dict(Settings, facts["state"]["settings"])}
+        return State(**state), facts["model"]
+
+    def restore_variables(self, model: Any) -> None:
+        with self._reading() as arrays:
+            for index, variable in enumerate(_variables(model)):
+                variable.assign(arrays[str(index)])
+
+    def write_model(self, model: Any) -> None:
+        with self._writing(self.model) as path:
+            model.save(path)
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        with self._writing(self.history) as path, path.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list({name: None for row in history for name in row}))
+            writer.writeheader()
+            writer.writerows(history)
+
+    def write_curves(self, history: list[dict[str, Any]]) -> None:
+        with self._writing(self.curves) as path:
+            draw_curves(history).savefig(path)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[Any]:
+        try:
+            with np.load(self.checkpoint) as arrays:
+                yield arrays
+        except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+            raise InputError(f"{self.checkpoint} is damaged, or is not a checkpoint: {error}") from error
+
+    @contextlib.contextmanager
+    def _writing(self, path: Path) -> Iterator[Path]:
+        try:
+            with atomic_path(path) as partial:
+                yield partial
+        except OSError as error:
+            kept = " The last checkpoint is whole: --resume goes on from it." if self.checkpoint.exists() else ""
+            raise InputError(f"Cannot write {path}: {error.strerror or error}.{kept}") from error
+
+
+def _variables(model: Any) -> list[Any]:
+    """Weights, the state of dropout's random numbers, and the optimizer's."""
+    return [variable for part in (*model.backbones_and_heads, model.optimizer) for variable in part.variables]

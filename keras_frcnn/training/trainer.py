@@ -1,0 +1,179 @@
+"""The loop of a training run: its phases, its clock, validation and checkpoints."""
+
+import math
+import sys
+import time
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.data.pipeline import Batches
+from keras_frcnn.evaluation import best_threshold
+from keras_frcnn.evaluation.coco import average_precision
+from keras_frcnn.evaluation.proposals import ProposalRecall
+from keras_frcnn.models import FasterRCNN
+from keras_frcnn.models.saving import copy_model, copy_weights
+from keras_frcnn.training import devices
+from keras_frcnn.training.callbacks import RateSchedule
+from keras_frcnn.training.phases import ALTERNATING, PHASES, SHARES
+from keras_frcnn.training.run_folder import RunFolder, State
+from keras_frcnn.training.settings import DEFAULT_MINUTES
+from keras_frcnn.training.validation import collect
+
+_CHECKPOINT_SECONDS = 300  # Within an epoch that takes longer.
+_VALIDATIONS = 8  # In a run that is measured in minutes. One that is measured in epochs validates after each.
+_THRESHOLD_RANGE = 0.25, 0.6  # A small validation set can put the best F1 anywhere.
+
+
+class Trainer:
+    """Takes a model from `state` to the end of its schedule, one `fit` an epoch."""
+
+    def __init__(self, model: FasterRCNN, state: State, folder: RunFolder, train: Dataset, val: Dataset) -> None:
+        self.model, self.state, self.folder = model, state, folder
+        self.interrupted = False  # May be set from a signal handler; the run stops after the present step.
+        self._stopping = False
+        settings, recipe = state.settings, model.config.training
+        self._batches = Batches(train, model.config, recipe.batch_size, settings.flip, settings.seed)
+        self._validation = Batches(val, model.config, recipe.batch_size, flip=False, seed=0)
+        self._val = val
+        self._image_count = len(train)
+        joint = recipe.schedule == "joint"
+        self._phases, self._shares = (("joint",), (1.0,)) if joint else (ALTERNATING, SHARES[recipe.recipe])
+        self._seconds = None if settings.epochs else 60 * (settings.minutes or DEFAULT_MINUTES)
+        self._is_chief = devices.is_chief(model.distribute_strategy)
+        self._sum_over_workers = devices.summing_over_workers(model.distribute_strategy)
+        self._to_save: FasterRCNN | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.state.phase == len(self._phases)
+
+    def compile(self) -> None:
+        self.model.compile(phase=self._phases[min(self.state.phase, len(self._phases) - 1)])
+
+    def run(self) -> None:
+        self._began = time.monotonic() - self.state.seconds
+        bar_format = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+        quiet = None if self._is_chief else True  # None: a bar only on a terminal.
+        with tqdm(total=1.0, bar_format=bar_format, disable=quiet) as self._bar:
+            try:
+                while not self.finished and not self._stopping:
+                    self._train_to_next_checkpoint()
+            except tf.errors.OpError as error:
+                raise self._batches.failure or self._validation.failure or error from None
+            finally:
+                self._bar.leave = False
+
+    def _train_to_next_checkpoint(self) -> None:
+        state, per_epoch = self.state, self._batches.per_epoch
+        first_step, self._checkpoint_due = state.step, state.seconds + _CHECKPOINT_SECONDS
+        self.model.fit(
+            self._batches.augmented(lambda: first_step, per_epoch - first_step % per_epoch),
+            verbose=0,
+            callbacks=[RateSchedule(self._progress), keras.callbacks.LambdaCallback(on_train_batch_end=self._stepped)],
+        )
+        for name, mean in self.model.history.history.items():
+            state.loss_sums[name] = state.loss_sums.get(name, 0.0) + float(mean[0]) * (state.step - first_step)
+
+        phase_ends = self._progress() >= 1
+        if phase_ends or state.step % per_epoch == 0:
+            self._end_epoch(phase_ends)
+        if self._stopping and not self.folder.model.exists() and self._detector_has_trained and self._is_chief:
+            self._save_model(None)
+        self._tick()
+        if phase_ends:
+            state.phase, state.step, state.phase_began = state.phase + 1, 0, state.seconds
+            if not self.finished:
+                state.best_ap = None  # A finished model comes from the last step, and has one backbone.
+                self._to_save = None
+                self.compile()
+        if self._is_chief:
+            self.folder.write_history(state.history)
+            self.folder.write_checkpoint(state, self.model)
+
+    def _stepped(self, _: int, logs: dict[str, Any]) -> None:
+        state, size = self.state, self.model.config.training.batch_size
+        state.images += min(size, self._image_count - state.step % self._batches.per_epoch * size)
+        state.step += 1
+        self._tick()
+        progress = min(self._progress(), 1.0)
+        if progress == 1 or self._stopping or state.seconds > self._checkpoint_due:
+            self.model.stop_training = True
+        self._bar.set_description_str(self.model.phase, refresh=False)
+        self._bar.set_postfix_str(f"loss {float(logs['loss']):.3f}", refresh=False)
+        self._bar.update(min(1.0, sum(self._shares[: state.phase]) + progress * self._shares[state.phase]) - self._bar.n)
+
+    def _tick(self) -> None:
+        """Reads the clock. Every worker gets the chief's time, so all stop at the same step."""
+        own = (time.monotonic() - self._began) * self._is_chief, float(self.interrupted)
+        self.state.seconds, interruptions = self._sum_over_workers(own)
+        self._stopping = interruptions > 0
+
+    def _progress(self) -> float:
+        """The share of the present phase that is done."""
+        state = self.state
+        before, after = (sum(self._shares[:end]) for end in (state.phase, state.phase + 1))
+        if self._seconds is None:
+            epochs = state.settings.epochs or 0
+            return state.step / (max(1, round(epochs * after) - round(epochs * before)) * self._batches.per_epoch)
+        length = self._seconds * after - state.validation_seconds - state.phase_began
+        return (state.seconds - state.phase_began) / length if length > 0 else min(state.step, 1)
+
+    @property
+    def _detector_has_trained(self) -> bool:
+        return self.model.phase != "rpn"
+
+    def _end_epoch(self, phase_ends: bool) -> None:
+        state, per_epoch = self.state, self._batches.per_epoch
+        steps = (state.step - 1) % per_epoch + 1
+        row: dict[str, Any] = {"phase": self.model.phase, "epoch": math.ceil(state.step / per_epoch)}
+        row |= {"images": state.images, "seconds": round(state.seconds, 1)}
+        row |= {name: total / steps for name, total in sorted(state.loss_sums.items())}
+        state.loss_sums = {}
+        due = self._seconds is None or state.seconds - state.validated_at >= self._seconds / _VALIDATIONS
+        began = state.seconds
+        if PHASES[self.model.phase].detector and (due or phase_ends):
+            row |= self._validate()
+        elif phase_ends:
+            row |= self._proposal_recall()
+        state.history.append(row)
+        scores = [f"{name} {value:.3f}" for name, value in row.items() if name == "loss" or name.startswith("val_")]
+        if due or phase_ends:
+            self._tick()
+            state.validated_at = state.seconds
+            if len(scores) > 1:
+                state.validation_seconds = state.seconds - began + 0.5  # The checkpoint follows.
+            if self._is_chief:
+                clock = f"{int(state.seconds // 60)}:{int(state.seconds % 60):02d}"
+                self._bar.write(f"{clock} {row['phase']} epoch {row['epoch']}: {', '.join(scores)}", file=sys.stderr)
+
+    def _validate(self) -> dict[str, float]:
+        """Scores the model, and saves it if no earlier one was better."""
+        truths, found = collect(self.model.find_in_batch, self._validation.plain())
+        scores = average_precision(truths, found, len(self.model.classes))
+        if self.state.best_ap is None or scores["ap"] >= self.state.best_ap:
+            self.state.best_ap = scores["ap"]
+            if self._is_chief:
+                is_own_recipe = self.model.config.training.recipe == "fast"
+                self._save_model(float(np.clip(best_threshold(truths, found), *_THRESHOLD_RANGE)) if is_own_recipe else None)
+        return {f"val_{name}": value for name, value in scores.items()}
+
+    def _proposal_recall(self) -> dict[str, float]:
+        recall = ProposalRecall()
+        for record in self._val:
+            recall.add(record, self.model.propose([record.read()])[0])
+        figures = recall.figures() or {}
+        return {f"val_{name}": figures[name] for name in ("recall50", "recall70") if name in figures}
+
+    def _save_model(self, display_threshold: float | None) -> None:
+        """In float32 and with no optimizer: a third of the size, and ready for any use."""
+        if self._to_save is None:
+            self._to_save = copy_model(self.model)
+        copy_weights(self.model, self._to_save)
+        if display_threshold is not None:
+            self._to_save.display_threshold = display_threshold
+        self.folder.write_model(self._to_save)
