@@ -1,0 +1,26 @@
+"""The model as both targets trace it."""
+
+import tensorflow as tf
+
+from keras_frcnn.boxes import far_corners
+from keras_frcnn.layers.image_sizes import whole_sizes
+from keras_frcnn.models import FasterRCNN
+from keras_frcnn.models.saving import copy_model
+from keras_frcnn.runtime.contract import SWAP_AXES, Description
+
+
+def inference_copy(model: FasterRCNN, score_floor: float) -> FasterRCNN:
+    """A float32 copy with no optimizer."""
+    return copy_model(model, model.config.updated(output={"score_floor": score_floor}))
+
+
+def describe(model: FasterRCNN) -> Description:
+    return Description(tuple(model.classes), model.display_threshold, model.config.image)
+
+
+def detect(model: FasterRCNN, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
+    """In float32: boxes as (ymin, xmin, ymax, xmax) from 0 to 1, labels, scores and counts."""
+    found = model.call(images)
+    boxes = tf.minimum(found["boxes"] / far_corners(whole_sizes(images)), 1.0)
+    labels, counts = (tf.cast(found[name], tf.float32) for name in ("labels", "num_detections"))
+    return tf.gather(boxes, SWAP_AXES, axis=2), labels, found["confidence"], counts

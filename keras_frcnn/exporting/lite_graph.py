@@ -1,0 +1,122 @@
+"""A converted TFLite graph, open for editing."""
+
+import copy
+from collections.abc import Sequence
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+Op = schema.BuiltinOperator
+_TYPES = {
+    np.dtype(np.float32): schema.TensorType.FLOAT32,
+    np.dtype(np.float16): schema.TensorType.FLOAT16,
+    np.dtype(np.int32): schema.TensorType.INT32,
+    np.dtype(np.int8): schema.TensorType.INT8,
+}
+_DTYPES = {code: dtype for dtype, code in _TYPES.items()}
+
+
+class LiteGraph:
+    """LiteRT's own objects for a file with one subgraph. Tensors go by their index."""
+
+    def __init__(self, content: bytes) -> None:
+        self.model = schema.ModelT.InitFromPackedBuf(content)
+        (self.subgraph,) = self.model.subgraphs
+        self.tensors = self.subgraph.tensors
+        for operator in self.operators:
+            operator.inputs, operator.outputs = operator.inputs.tolist(), operator.outputs.tolist()
+
+    @property
+    def operators(self) -> list[schema.OperatorT]:
+        return self.subgraph.operators
+
+    def kind(self, operator: schema.OperatorT) -> int:
+        code = self.model.operatorCodes[operator.opcodeIndex]
+        return max(code.builtinCode, code.deprecatedBuiltinCode)
+
+    def find(self, *kinds: int) -> list[schema.OperatorT]:
+        return [operator for operator in self.operators if self.kind(operator) in kinds]
+
+    def is_constant(self, tensor: int) -> bool:
+        return self.model.buffers[self.tensors[tensor].buffer].data is not None
+
+    def constant(self, tensor: int) -> np.ndarray:
+        held = self.tensors[tensor]
+        return self.model.buffers[held.buffer].data.view(_DTYPES[held.type]).reshape(held.shape)
+
+    def add_buffer(self, content: np.ndarray) -> int:
+        buffer = schema.BufferT()
+        buffer.data = np.ascontiguousarray(content).reshape(-1).view(np.uint8)
+        self.model.buffers.append(buffer)
+        return len(self.model.buffers) - 1
+
+    def add_tensor(self, shape: Sequence[int], dtype: type | np.dtype) -> int:
+        tensor = schema.TensorT()
+        tensor.shape, tensor.type, tensor.hasRank = np.array(shape, np.int32), _TYPES[np.dtype(dtype)], True
+        tensor.name = str(len(self.tensors))
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
+
+    def add_constant(self, values: np.ndarray) -> int:
+        tensor = self.add_tensor(values.shape, values.dtype)
+        self.tensors[tensor].buffer = self.add_buffer(values)
+        return tensor
+
+    def code(self, kind: int, version: int) -> int:
+        """The index of an operator code. Its version tells an old runtime what it cannot run."""
+        codes = self.model.operatorCodes
+        for index, code in enumerate(codes):
+            if (code.builtinCode, code.version) == (kind, version):
+                return index
+        code = schema.OperatorCodeT()
+        code.builtinCode, code.version = kind, version
+        code.deprecatedBuiltinCode = min(kind, Op.PLACEHOLDER_FOR_GREATER_OP_CODES)
+        codes.append(code)
+        return len(codes) - 1
+
+    def conversion(self, kind: int, version: int, source: int, target: int) -> schema.OperatorT:
+        """A QUANTIZE or DEQUANTIZE operator, for the caller to put in its place."""
+        operator = schema.OperatorT()
+        operator.opcodeIndex, operator.inputs, operator.outputs = self.code(kind, version), [source], [target]
+        return operator
+
+    def to_bytes(self) -> bytes:
+        """The file, without the tensors and buffers that editing left unused."""
+        model = copy.copy(self.model)
+        subgraph = copy.copy(self.subgraph)
+        model.subgraphs = [subgraph]
+        model.signatureDefs, model.metadata = copy.deepcopy((model.signatureDefs or [], model.metadata or []))
+        subgraph.operators = [copy.copy(operator) for operator in self.operators]
+        users = [subgraph, *subgraph.operators]
+        tensors = sorted({int(tensor) for user in users for tensor in (*user.inputs, *user.outputs)} - {-1})
+        places = {old: new for new, old in enumerate(tensors)} | {-1: -1}
+        for user in users:
+            user.inputs, user.outputs = ([places[at] for at in side] for side in (user.inputs, user.outputs))
+        for signature in model.signatureDefs:
+            for entry in (*signature.inputs, *signature.outputs):
+                entry.tensorIndex = places[entry.tensorIndex]
+        subgraph.tensors = [copy.copy(self.tensors[tensor]) for tensor in tensors]
+
+        holders = [*subgraph.tensors, *model.metadata]
+        filled = sorted({each.buffer for each in holders if model.buffers[each.buffer].data is not None})
+        places = {old: new for new, old in enumerate(filled, start=1)}  # Buffer 0 stands for none.
+        for holder in holders:
+            holder.buffer = places.get(holder.buffer, 0)
+        model.buffers = [schema.BufferT(), *(_AlignedBuffer(model.buffers[at].data) for at in filled)]
+
+        builder = flatbuffers.Builder(sum(self.model.buffers[at].data.size for at in filled) + 2**21)
+        builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(memoryview(builder.Bytes)[builder.Head() :])
+
+
+class _AlignedBuffer(schema.BufferT):
+    """The schema asks for 16-byte alignment, which vector kernels rely on; its Python code forgets that."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        super().__init__()
+        self.data = data
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:
+        builder.Prep(16, self.data.size)
+        return super().Pack(builder)

@@ -1,0 +1,89 @@
+"""One version of a TF Serving folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import tensorflow as tf
+
+from keras_frcnn.exporting.decoding import decode_upright
+from keras_frcnn.exporting.graph import describe, detect
+from keras_frcnn.exporting.warmup import write_warmup
+from keras_frcnn.models import FasterRCNN, resizing
+from keras_frcnn.runtime.contract import DESCRIPTION_FILE
+
+ENCODED_SIGNATURE, PIXELS_SIGNATURE = "serving_default", "serving_pixels"
+EXTRA_FOLDER = "assets.extra"
+
+
+def versions(base: Path) -> dict[int, Path]:
+    """The numbered folders that TF Serving would see."""
+    return {int(path.name): path for path in base.glob("[0-9]*") if path.name.isdecimal()}
+
+
+def write_saved_model(model: FasterRCNN, folder: Path, photo: tf.Tensor) -> None:
+    """Takes an `inference_copy`. The warm-up requests hold the photo."""
+    module = _serving_module(model)
+    tf.saved_model.save(module, folder, {ENCODED_SIGNATURE: module.encoded, PIXELS_SIGNATURE: module.pixels})
+    extra = folder / EXTRA_FOLDER
+    extra.mkdir()
+    (extra / DESCRIPTION_FILE).write_text(describe(model).to_json())
+    requests = [
+        (ENCODED_SIGNATURE, "image_bytes", tf.io.encode_jpeg(photo)[None]),
+        (PIXELS_SIGNATURE, "pixels", photo[None]),
+    ]
+    write_warmup(extra / "tf_serving_warmup_requests", requests)
+
+
+def _serving_module(model: FasterRCNN) -> tf.Module:
+    config = model.config.image
+    module = tf.Module()
+    module.weights = [weight.value for weight in model.weights]
+    # A variable, so that the export's own check can lower it in its loaded copy.
+    module.score_floor = tf.Variable(model.config.output.score_floor, trainable=False, dtype=tf.float32)
+    model.final_nms.score_floor = module.score_floor
+    size = (None, None) if config.keep_aspect else config.size
+    batch = 1 if config.keep_aspect else None
+
+    @tf.function(
+        input_signature=[tf.TensorSpec([batch, *size, 3], tf.uint8 if batch else tf.float32)], autograph=False
+    )
+    def network(images: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return detect(model, images)
+
+    def answer(inputs: tf.Tensor, read: Callable) -> dict[str, tf.Tensor]:
+        if config.keep_aspect:  # Each image has a size of its own, so each runs alone.
+            boxes, labels, scores, counts = tf.map_fn(
+                lambda each: tuple(output[0] for output in network(read(each)[None])),
+                inputs,
+                fn_output_signature=(tf.float32,) * 4,
+                parallel_iterations=1,
+            )
+        else:
+            boxes, labels, scores, counts = network(
+                tf.map_fn(
+                    lambda each: resizing.resize(read(each)[None], None, config).images[0],
+                    inputs,
+                    fn_output_signature=tf.float32,
+                )
+            )
+        slots = [None, model.config.output.max_detections]
+        classes = tf.ensure_shape(labels + 1, slots)
+        return {
+            "detection_boxes": tf.ensure_shape(boxes, [*slots, 4]),
+            "detection_scores": tf.ensure_shape(scores, slots),
+            "detection_classes": classes,
+            "detection_class_names": tf.gather(["", *model.classes], tf.cast(classes, tf.int32)),
+            "num_detections": counts,
+        }
+
+    module.encoded = tf.function(
+        lambda image_bytes: answer(image_bytes, decode_upright),
+        input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")],
+        autograph=False,
+    )
+    module.pixels = tf.function(
+        lambda pixels: answer(pixels, tf.identity),
+        input_signature=[tf.TensorSpec([None, None, None, 3], tf.uint8, "pixels")],
+        autograph=False,
+    )
+    return module

@@ -1,0 +1,51 @@
+"""An exported folder as a detector, in this process."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from keras_frcnn.errors import InputError
+from keras_frcnn.exporting.saved_model import EXTRA_FOLDER, PIXELS_SIGNATURE, versions
+from keras_frcnn.prediction import Found, Predictor
+from keras_frcnn.runtime.contract import DESCRIPTION_FILE, Description, first, in_pixels
+
+
+class ServedDetector(Predictor):
+    """Runs a version folder or, as TF Serving does, the highest version in a base folder.
+
+    ServedDetector("serving/cells").detect("smear.jpg")
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        numbered = versions(Path(folder))
+        version = numbered[max(numbered)] if numbered else Path(folder)
+        described = version / EXTRA_FOLDER / DESCRIPTION_FILE
+        if not described.is_file():
+            raise InputError(f"{version} is not a folder from `keras-frcnn export`")
+        description = Description.from_json(described.read_bytes())
+        self.classes = description.classes
+        self.display_threshold = description.display_threshold
+        self._image = description.image
+        try:
+            self.module = tf.saved_model.load(version)
+        except (OSError, ValueError, IndexError, tf.errors.OpError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"Cannot open {version}: {cause}") from None
+
+    def input_size(self, height: int, width: int) -> tuple[int, int]:
+        return self._image.resized(height, width)
+
+    def find(self, images: Sequence[np.ndarray]) -> list[Found]:
+        run = self.module.signatures[PIXELS_SIGNATURE]
+        return [read_answer(run(pixels=tf.constant(image[None])), 0, image.shape) for image in images]
+
+
+def read_answer(answer: dict[str, tf.Tensor], index: int, shape: Sequence[int]) -> Found:
+    """One image's part of a signature's outputs, given its upright height and width."""
+    count, boxes, scores, classes = (
+        np.asarray(answer[name])[index]
+        for name in ("num_detections", "detection_boxes", "detection_scores", "detection_classes")
+    )
+    return first(count, in_pixels(boxes, shape[0], shape[1]), scores, classes - 1)

@@ -1,0 +1,75 @@
+"""From a model to a TFLite graph, and from that to a file with labels and metadata."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+
+from keras_frcnn.config import ImageConfig
+from keras_frcnn.errors import InputError
+from keras_frcnn.exporting.graph import detect
+from keras_frcnn.exporting.lite_graph import LiteGraph, Op
+from keras_frcnn.exporting.metadata import LABEL_FILE, OUTPUT_NAMES, detector_metadata
+from keras_frcnn.models import FasterRCNN
+from keras_frcnn.runtime.contract import DESCRIPTION_FILE, Description
+
+
+def default_size(config: ImageConfig) -> tuple[int, int]:
+    """The model's own size or, if it keeps the aspect ratio, what it makes of a 4:3 landscape photo."""
+    return config.resized(3 * config.size[0], 4 * config.size[0])
+
+
+def convert(model: FasterRCNN, size: tuple[int, int]) -> bytes:
+    """The float32 graph of an `inference_copy` for one input size, in built-in ops."""
+
+    def run(image: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        boxes, labels, scores, count = detect(model, image)
+        return boxes, tf.nn.relu(labels), scores, count  # Clients may look up the unused slots' labels too.
+
+    traced = tf.function(run, autograph=False).get_concrete_function(
+        tf.TensorSpec([1, *size, 3], name="image")
+    )
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    content = converter.convert()
+    if schema.Model.GetRootAs(content).SubgraphsLength() != 1:
+        raise InputError("The model's trunk holds a loop or a branch, which MediaPipe cannot run.")
+    return content
+
+
+def set_score_floor(graph: LiteGraph, floor: float) -> None:
+    graph.find(Op.NON_MAX_SUPPRESSION_V4)[-1].inputs[4] = graph.add_constant(np.array(floor, np.float32))
+
+
+def write_tflite(graph: LiteGraph, description: Description, path: Path) -> None:
+    _name_tensors(graph)
+    entry = schema.MetadataT()
+    entry.name, entry.buffer = (
+        b"TFLITE_METADATA",
+        graph.add_buffer(np.frombuffer(detector_metadata(), np.uint8)),
+    )
+    graph.model.metadata = [entry]
+    path.write_bytes(graph.to_bytes())
+    labels = "".join(" ".join(name.splitlines()) + "\n" for name in description.classes)
+    with zipfile.ZipFile(path, "a") as packed:  # Stored, since MediaPipe reads them in place.
+        packed.writestr(zipfile.ZipInfo(LABEL_FILE), labels)
+        packed.writestr(zipfile.ZipInfo(DESCRIPTION_FILE), description.to_json())
+
+
+def _name_tensors(graph: LiteGraph) -> None:
+    """Names the inputs and outputs, also in a signature. The converter's names for the rest are very long."""
+    for index, tensor in enumerate(graph.tensors):
+        tensor.name = str(index)
+
+    def named(name: str, tensor: int) -> schema.TensorMapT:
+        entry = schema.TensorMapT()
+        graph.tensors[tensor].name, entry.name, entry.tensorIndex = name, name.replace(" ", "_"), int(tensor)
+        return entry
+
+    signature = schema.SignatureDefT()
+    signature.signatureKey = "serving_default"
+    signature.inputs = [named("image", graph.subgraph.inputs[0])]
+    signature.outputs = list(map(named, OUTPUT_NAMES, graph.subgraph.outputs))
+    graph.model.signatureDefs = [signature]
