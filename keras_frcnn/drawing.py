@@ -23,7 +23,7 @@ _CAPTION_TEXT = 14
 
 def colour_of(name: str) -> Colour:
     """A bright colour that depends on the name alone, so that a class looks the same in every picture."""
-    hue, saturation, value = hashlib.sha256(name.encode(errors="replace")).digest()[:3]
+    hue, saturation, value = hashlib.sha256(name.encode(errors="replace")).digest()[13:16]
     red, green, blue = colorsys.hsv_to_rgb(hue / 256, 0.65 + 0.35 * saturation / 255, 200 + 55 * value / 255)
     return round(red), round(green), round(blue)
 
@@ -105,7 +105,7 @@ def _text_size(picture: Image.Image, boxes: np.ndarray) -> int:
     """Text grows with the picture, but less where it would bury small objects."""
     typical_side = np.median((boxes[:, 2:] - boxes[:, :2]).min(axis=1))
     longest = max(picture.size)
-    return max(_SMALLEST_TEXT, round(np.clip(typical_side / 4, longest / 140, longest / 42)))
+    return max(_SMALLEST_TEXT, round(np.clip(typical_side / 5, longest / 140, longest / 42)))
 
 
 def _draw_outline(canvas: ImageDraw.ImageDraw, box: list[float], ink: Colour, width: int) -> None:

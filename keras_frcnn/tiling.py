@@ -134,9 +134,10 @@ def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _merge(parts: list[_Seen], windows: np.ndarray) -> Found:
     seen = _Seen(*map(np.concatenate, zip(*parts, strict=True)))
     pairs = _touching_pairs(parts, windows)
-    groups = _group(seen, pairs, windows)
+    groups = _group(seen, pairs[seen.labels[pairs[:, 0]] == seen.labels[pairs[:, 1]]], windows)
     merged = _combine(seen, groups, windows)
-    best_first = _survivors(merged, groups[pairs])
+    in_no_tile = (merged.views == len(windows) - 1) & (np.bincount(groups) == 1)
+    best_first = _survivors(merged, groups[pairs], in_no_tile)
     return Found(
         merged.boxes[best_first].astype(np.float32),
         merged.scores[best_first].astype(np.float32),
@@ -145,7 +146,7 @@ def _merge(parts: list[_Seen], windows: np.ndarray) -> Found:
 
 
 def _touching_pairs(parts: list[_Seen], windows: np.ndarray) -> np.ndarray:
-    """[N, 2] indices of boxes of one class, from different views, that overlap at all."""
+    """[N, 2] indices of boxes from different views that overlap at all. Two tiles' boxes share a class."""
     firsts = np.cumsum([0, *(len(part.scores) for part in parts)])
     pairs = [np.zeros((0, 2), np.int64)]
     for view, part in enumerate(parts):
@@ -154,7 +155,8 @@ def _touching_pairs(parts: list[_Seen], windows: np.ndarray) -> np.ndarray:
             ours, theirs = (
                 np.flatnonzero(_area(_common(side.boxes, shared[other]))) for side in (part, parts[other])
             )
-            rows, columns = np.nonzero(part.labels[ours, None] == parts[other].labels[theirs])
+            same_class = part.labels[ours, None] == parts[other].labels[theirs]
+            rows, columns = np.nonzero(same_class | (view == len(parts) - 1))
             ours, theirs = ours[rows], theirs[columns]
             touch = _area(_common(part.boxes[ours], parts[other].boxes[theirs])) > 0
             pairs.append(np.stack([firsts[view] + ours[touch], firsts[other] + theirs[touch]], axis=1))
@@ -203,24 +205,26 @@ def _combine(seen: _Seen, groups: np.ndarray, windows: np.ndarray) -> _Seen:
     )
 
 
-def _survivors(merged: _Seen, pairs: np.ndarray) -> np.ndarray:
+def _survivors(merged: _Seen, pairs: np.ndarray, in_no_tile: np.ndarray) -> np.ndarray:
     """The objects, best first, without the repeats and pieces that joined no group."""
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     one, other = np.concatenate([pairs, pairs[:, ::-1]]).T
     boxes, other_boxes = merged.boxes[one], merged.boxes[other]
+    same_class = merged.labels[one] == merged.labels[other]
+    same_place = _iou(boxes, other_boxes) > _SAME_IOU
     is_piece = (
-        merged.is_cut[one]
+        (merged.is_cut[one] & same_class & ~same_place)
         & (_area(_common(boxes, other_boxes)) >= _INSIDE * _area(boxes))
         & (_area(boxes) < _area(other_boxes))
         & (merged.scores[other] >= _COMPARABLE * merged.scores[one])
     )
+    dropped = np.zeros(len(merged.scores), bool)
+    dropped[one[is_piece]] = True
+
     best_first = np.argsort(-merged.scores, kind="stable")
     ranks = np.argsort(best_first)
-    is_repeat = (_iou(boxes, other_boxes) > _SAME_IOU) & (ranks[other] < ranks[one])
-    dropped = np.zeros(len(ranks), bool)
-    dropped[one[is_piece & ~(_iou(boxes, other_boxes) > _SAME_IOU)]] = True
-    for repeat, original in sorted(
-        zip(one[is_repeat], other[is_repeat], strict=True), key=lambda pair: ranks[pair[0]]
-    ):
-        dropped[repeat] |= not dropped[original]
+    # Shrunk with the whole image, an object is easily taken for one of a smaller kind.
+    is_repeat = same_place & (same_class | in_no_tile[one]) & (ranks[other] < ranks[one])
+    for index in sorted(np.flatnonzero(is_repeat), key=lambda index: ranks[one[index]]):
+        dropped[one[index]] |= not dropped[other[index]]
     return best_first[~dropped[best_first]]

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from keras_frcnn.errors import InputError
-from keras_frcnn.images import IMAGE_SUFFIXES, read_image
+from keras_frcnn.images import read_image
 from keras_frcnn.prediction import (
     Detection,
     Found,
@@ -110,7 +110,7 @@ def _list_photos(arguments: list[str]) -> list[_Photo]:
         if not path.is_dir():
             photos.append(_Photo(argument, Path(path.name)))
             continue
-        inside = [_Photo(str(path / name), name) for name in sorted(_photos_inside(path))]
+        inside = _photos_inside(str(path))
         photos += inside or [_Photo(argument, Path(), f"{argument}: there are no images in this folder")]
     if all(photo.error or not Path(photo.path).exists() for photo in photos):  # Before a slow model load.
         raise InputError(
@@ -119,19 +119,12 @@ def _list_photos(arguments: list[str]) -> list[_Photo]:
     return photos
 
 
-def _photos_inside(top: Path) -> Iterator[Path]:
-    """Relative paths of all images below a folder, but for hidden ones and those that this command drew."""
-    visited = set()
-    for folder, folders, files in os.walk(top, followlinks=True, onerror=logger.warning):
-        if os.path.realpath(folder) in visited:  # Links may form a loop.
-            folders.clear()
-            continue
-        visited.add(os.path.realpath(folder))
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in files:
-            is_image = Path(name).suffix.lower() in IMAGE_SUFFIXES
-            if is_image and not name.startswith(".") and not name.endswith(DRAWN_SUFFIX):
-                yield Path(folder, name).relative_to(top)
+def _photos_inside(folder: str) -> list[_Photo]:
+    """All images below a folder, but for those that this command drew."""
+    from keras_frcnn.data.folders import is_image, list_files
+
+    paths = [path for path in list_files(folder) if is_image(path) and not path.endswith(DRAWN_SUFFIX)]
+    return [_Photo(path, Path(path).relative_to(folder)) for path in paths]
 
 
 def _find_all(model: Predictor, photos: list[_Photo]) -> Iterator[tuple[_Photo, np.ndarray, Found | None]]:

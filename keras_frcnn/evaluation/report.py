@@ -20,7 +20,7 @@ from keras_frcnn.files import atomic_path
 _MOST_CURVES = 48
 _MOST_CONFUSED = 24
 _MOST_IMAGES = 12
-_PICTURE_SIZE = (800, 800)
+_PICTURE_SIZE = (600, 600)
 _COLOURS = {"hit": (0, 200, 110), "false": (225, 20, 120), "missed": (255, 205, 0)}
 
 
@@ -62,7 +62,7 @@ def _weakest_curves(scorecard: Scorecard, figures: dict[str, Any]) -> dict[str, 
         for row, curve in zip(figures["per_class"], scorecard.curves, strict=True)
         if curve.objects
     ]
-    scored.sort(key=lambda entry: entry[0]["voc_ap"])
+    scored.sort(key=lambda entry: entry[0]["ap50"])
     recalls = np.linspace(0, 1, 201)
     shown = [{**row, "points": _points(recalls, curve.at(200))} for row, curve in scored[:_MOST_CURVES]]
     return {"shown": shown, "left_out": len(scored) - len(shown)}
@@ -90,9 +90,8 @@ def _worst_images(data: Dataset, scorecard: Scorecard) -> list[dict[str, Any]]:
     )
     names = np.array([*data.classes, "", ""], object)  # ANY_CLASS finds an empty name.
     worst = []
-    for image in sorted(np.flatnonzero(mistakes), key=lambda at: (-mistakes[at], str(data[at].image)))[
-        :_MOST_IMAGES
-    ]:
+    ranked = sorted(np.flatnonzero(mistakes).tolist(), key=lambda at: (-mistakes[at], str(data[at].image)))
+    for image in ranked[:_MOST_IMAGES]:
         hits, false = (rows[found.images[rows] == image] for rows in (tally.hits, tally.false))
         missed = tally.missed[truth.images[tally.missed] == image]
         ignored = np.flatnonzero((truth.images == image) & ~scorecard.comparison.counted)

@@ -66,6 +66,25 @@ def test_a_faint_box_does_not_reshape_a_sure_one():
     assert detection.box == (60, 60, 120, 120)
 
 
+def test_an_object_taken_for_another_class_in_the_whole_image_comes_back_once():
+    class Fooled(PaintReader):
+        def _read(self, pixels):
+            found = super()._read(pixels)
+            return (
+                Found(found.boxes, found.scores - 0.2, found.labels + 1)
+                if pixels.shape[:2] == SIZE
+                else found
+            )
+
+    detections = TiledPredictor(Fooled()).detect(paint(SIZE, [((10, 10, 60, 60), 0, 0.9)]))
+    assert [detection.label for detection in detections] == ["cat"]
+
+
+def test_two_large_objects_of_two_classes_in_one_place_are_both_kept():
+    objects = [((10, 10, 200, 200), 0, 0.7), ((30, 30, 220, 220), 1, 0.9)]
+    assert boxes_found(PaintReader(), paint(SIZE, objects)) == [box for box, _, _ in objects]
+
+
 def test_small_blank_and_narrow_images():
     assert boxes_found(PaintReader(), paint((40, 60), [((5, 5, 20, 20), 0, 0.9)])) == [(5, 5, 20, 20)]
     assert boxes_found(PaintReader(), paint(SIZE, [])) == []

@@ -124,8 +124,8 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     (worst,) = [attributes for tag, attributes in tags if tag == "img"]
     assert "2.png" in worst["alt"]
     jpeg = base64.b64decode(worst["src"].removeprefix("data:image/jpeg;base64,"))
-    # The missed object's left edge, at eight times the size.
-    assert Image.open(io.BytesIO(jpeg)).getpixel((401, 200)) == pytest.approx((255, 205, 0), abs=30)
+    # The missed object's left edge, at six times the size.
+    assert Image.open(io.BytesIO(jpeg)).getpixel((301, 150)) == pytest.approx((255, 205, 0), abs=30)
 
 
 def test_a_model_that_finds_nothing_still_gets_its_report(tmp_path, command):
