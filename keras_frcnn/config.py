@@ -16,6 +16,7 @@ class ImageConfig:
     # Height and width to stretch to; with `keep_aspect`, the short side and the cap on the long side.
     size: tuple[int, int] = (352, 352)
     keep_aspect: bool = False
+    round_down: bool = False  # torchvision truncates the scaled sides, so 800 can come out as 799.
     pad_multiple: int = 1
     mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
     std: tuple[float, float, float] = (58.395, 57.12, 57.375)
@@ -25,7 +26,8 @@ class ImageConfig:
         if not self.keep_aspect:
             return self.size
         scale = min(self.size[0] / min(height, width), self.size[1] / max(height, width))
-        return max(1, int(height * scale)), max(1, int(width * scale))
+        half = 0.0 if self.round_down else 0.5
+        return max(1, int(height * scale + half)), max(1, int(width * scale + half))
 
 
 @dataclass(frozen=True)

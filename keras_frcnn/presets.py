@@ -58,7 +58,7 @@ _VGG16 = ModelConfig(
 _ZF = _VGG16.updated(backbone={"trunk": "zf", "width": 256}, rpn={"width": 256}, head={"pooled_size": 6})
 
 _RESNET50_FPN = ModelConfig(
-    image=ImageConfig(size=(800, 1333), keep_aspect=True, pad_multiple=32),
+    image=ImageConfig(size=(800, 1333), keep_aspect=True, round_down=True, pad_multiple=32),
     backbone=BackboneConfig(trunk="resnet50", pyramid="full", width=256, strides=(4, 8, 16, 32, 64)),
     rpn=RpnConfig(
         anchors=pyramid_shapes((4, 8, 16, 32, 64), scales=(8,)),

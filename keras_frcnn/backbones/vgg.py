@@ -8,7 +8,7 @@ def vgg16(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
     features, position = {}, 0
     for block, (width, depth) in enumerate(((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))):
         if block:
-            x = keras.layers.MaxPooling2D(2)(x)
+            x = keras.layers.MaxPooling2D(2, padding="same")(x)  # Keeps an odd last row, as Caffe does.
             position += 1
         for _ in range(depth):
             x = keras.layers.Conv2D(
