@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from keras_frcnn.boxes import iou, nms
+    from keras_frcnn.conversion import from_torchvision
     from keras_frcnn.data.loading import load_dataset
     from keras_frcnn.errors import InputError
     from keras_frcnn.evaluation import evaluate
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "evaluate",
     "export",
+    "from_torchvision",
     "iou",
     "load_dataset",
     "load_model",
@@ -34,6 +36,7 @@ _MODULES = {
     "InputError": "errors",
     "evaluate": "evaluation",
     "export": "exporting",
+    "from_torchvision": "conversion",
     "iou": "boxes",
     "load_dataset": "data.loading",
     "load_model": "models",

@@ -71,6 +71,7 @@ class HeadConfig:
     convolutions: int = 0
     widths: tuple[int, ...] = (256, 256)
     dropout: float = 0.0
+    backgrounds: int = 1  # Logits that mean no object. A converted model's unused labels count among them.
     deltas_per_class: bool = False
     delta_std: tuple[float, float, float, float] = (0.1, 0.1, 0.2, 0.2)
 

@@ -107,6 +107,19 @@ def with_image_size(config: ModelConfig, size: int | tuple[int, int]) -> ModelCo
     return config.updated(rpn={"anchors": anchors, "min_size": config.rpn.min_size * scale})
 
 
+def with_trunk_strides(config: ModelConfig, strides: tuple[int, ...]) -> ModelConfig:
+    """The config for a user's own trunk. A pyramid's anchors keep their size relative to the stride."""
+    if config.backbone.pyramid == "none":
+        if len(strides) > 1:
+            raise InputError(f"This architecture has no pyramid: name one feature layer, not {len(strides)}.")
+        return config.updated(backbone={"trunk": "custom", "strides": strides})
+    if config.backbone.pyramid == "full":
+        strides = (*strides, 2 * strides[-1])
+    finest, shapes = config.backbone.strides[0], config.rpn.anchors[0]
+    anchors = tuple(tuple((w * stride / finest, h * stride / finest) for w, h in shapes) for stride in strides)
+    return config.updated(backbone={"trunk": "custom", "strides": strides}, rpn={"anchors": anchors})
+
+
 def fit_to_data(config: ModelConfig, dataset: Dataset, image_size: int | tuple[int, int] | None = None) -> ModelConfig:
     """Takes the image size, the anchors and the caps on proposals and detections from the labels.
 

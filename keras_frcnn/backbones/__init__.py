@@ -2,6 +2,7 @@
 
 import keras
 
+from keras_frcnn.backbones.custom import CustomTrunk, copy_trunk
 from keras_frcnn.backbones.mobilenet import mobilenet_v4
 from keras_frcnn.backbones.pyramid import pyramid
 from keras_frcnn.backbones.resnet import resnet50
@@ -15,7 +16,8 @@ _TRUNKS = {"mobilenet_v4": mobilenet_v4, "resnet50": resnet50, "vgg16": vgg16, "
 def build_backbone(config: ModelConfig, trunk: keras.Model | None = None, name: str = "backbone") -> keras.Model:
     """A model from [B, H, W, 3] RGB, 0 to 255, to a list of maps: one for each stride, finest first.
 
-    `trunk` is the user's own model where the config's trunk is "custom"; it returns such a list too.
+    `trunk` is the user's own model where the config's trunk is "custom"; it returns such a list too, and
+    the backbone holds a copy of it.
     """
     images = keras.Input((None, None, 3), name="images")
     image = config.image
@@ -28,7 +30,7 @@ def build_backbone(config: ModelConfig, trunk: keras.Model | None = None, name: 
         by_stride = _TRUNKS[config.backbone.trunk](x)
         features = [by_stride[stride] for stride in config.backbone.strides if stride in by_stride]
     else:
-        features = keras.tree.flatten(trunk(x))
+        features = CustomTrunk(copy_trunk(trunk), name="trunk")(x)
     if config.backbone.pyramid != "none":
         features = pyramid(features, config.backbone)
     return keras.Model(images, features, name=name)

@@ -22,6 +22,7 @@ COMMANDS = {
     "detect": "Find objects in photos.",
     "export": "Write a TFLite file or a TF Serving folder.",
     "check": "Report what is in a data set, and what is wrong with it.",
+    "convert": "Turn a torchvision checkpoint into a .keras file.",
     "demo": "Train, evaluate, draw and export on generated data.",
 }
 

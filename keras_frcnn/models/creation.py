@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
+from keras_frcnn.backbones.custom import extract_trunk
+from keras_frcnn.backbones.input_scaling import Preprocess, input_scaling
 from keras_frcnn.backbones.published import load_layers, read_weights
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.errors import InputError
 from keras_frcnn.models.faster_rcnn import FasterRCNN
 from keras_frcnn.models.saving import load_model
-from keras_frcnn.presets import PRESETS, fit_to_data, with_image_size
+from keras_frcnn.presets import PRESETS, fit_to_data, with_image_size, with_trunk_strides
 
 import logging
 
@@ -27,6 +30,9 @@ def create(
     image_size: int | tuple[int, int] | None = None,
     weights: str | Path | None = "imagenet",
     dtype: str | None = None,
+    backbone: keras.Model | dict[str, Any] | None = None,
+    feature_layers: Sequence[str] | None = None,
+    preprocess: Preprocess = None,
     **parts: dict[str, Any],
 ) -> FasterRCNN:
     """What `FasterRCNN.from_preset` does.
@@ -39,9 +45,20 @@ def create(
         image_size: Height and width; where the aspect ratio is kept, the short side and the long side's cap.
         weights: An architecture's trunk: "imagenet", a hub repository, a `.safetensors` file, or None for random.
         dtype: A Keras dtype policy, such as "mixed_float16". By default the global one.
+        backbone: A Keras model to take the place of the architecture's trunk. It is copied, with its weights.
+        feature_layers: The names of its layers whose outputs are the features. By default, its own outputs.
+        preprocess: How it wants its pixels: its `preprocess_input` function, or "caffe", "tf", "torch", "unit"
+            or "none". The models of `keras.applications` are recognized without it.
         **parts: Fields of the `ModelConfig` to change, such as `output={"nms_iou": 0.3}`.
     """
     classes = data.classes if classes is None and data is not None else classes
+
+    if isinstance(backbone, dict):
+        parts, backbone = parts | {"backbone": backbone}, None
+    if backbone is None and (feature_layers or preprocess):
+        raise InputError("feature_layers and preprocess describe a Keras model: give that as `backbone`.")
+    if backbone is not None and (name not in PRESETS or weights not in ("imagenet", None)):
+        raise InputError(f"A backbone brings its own weights, and goes with one of {', '.join(PRESETS)}.")
 
     def adapt(config: ModelConfig) -> ModelConfig:
         if data is not None:
@@ -58,6 +75,11 @@ def create(
     if classes is None:
         raise InputError(f"{name} is an untrained architecture: give it `classes` or `data`.")
     preset = PRESETS[str(name)]
+    if backbone is not None:
+        scaling = input_scaling(backbone, preprocess)
+        trunk, strides = extract_trunk(backbone, feature_layers, scaling.bgr)
+        config = with_trunk_strides(preset.config, strides).updated(image={"mean": scaling.mean, "std": scaling.std})
+        return FasterRCNN(adapt(config), classes, trunk, dtype=dtype)
     if weights == "imagenet":
         weights = preset.weights
         if weights is None:
@@ -74,7 +96,8 @@ def create(
 def _load_trunk(model: FasterRCNN, published: dict[str, np.ndarray]) -> None:
     layers = [layer for layer in model.backbone.layers if layer.weights]
     layers = [layer for layer in layers if not layer.name.startswith(("lateral_", "pyramid_"))]
-    if model.config.backbone.trunk == "vgg16" and model.config.head == PRESETS["vgg16"].config.head:
+    head = model.config.head
+    if model.config.backbone.trunk == "vgg16" and (head.pooled_size, head.widths) == (7, (4096, 4096)):
         # The paper's detector starts from the classifier's two wide layers.
         for ours, theirs in (("fc6", "pre_logits.fc1"), ("fc7", "pre_logits.fc2")):
             layers.append(model.box_head.get_layer(ours))
@@ -88,7 +111,8 @@ def _fine_tunable(source: FasterRCNN, config: ModelConfig, classes: Sequence[str
     model.backbone.set_weights(source.backbone.get_weights())
     model.anchor_head.set_weights(source.anchor_head.get_weights())
     known = {new: source.classes.index(name) for new, name in enumerate(model.classes) if name in source.classes}
-    columns = {"logits": {0: 0} | {new + 1: old + 1 for new, old in known.items()}}
+    first = config.head.backgrounds
+    columns = {"logits": {i: i for i in range(first)} | {first + new: first + old for new, old in known.items()}}
     if config.head.deltas_per_class:
         columns["deltas"] = {4 * new + side: 4 * old + side for new, old in known.items() for side in range(4)}
     for layer in filter(lambda layer: layer.weights, model.box_head.layers):

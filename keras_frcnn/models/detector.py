@@ -51,14 +51,21 @@ def build_box_head(config: ModelConfig, backbone: keras.Model, class_count: int)
         if head.dropout:
             x = keras.layers.Dropout(head.dropout)(x)
     box_count = class_count if head.deltas_per_class else 1
-    logits = keras.layers.Dense(1 + class_count, kernel_initializer=small_normal(0.01), name="logits")(x)
+    logits = keras.layers.Dense(head.backgrounds + class_count, kernel_initializer=small_normal(0.01), name="logits")(x)
     deltas = keras.layers.Dense(box_count * 4, kernel_initializer=small_normal(0.001), name="deltas")(x)
+    logits = keras.layers.Reshape((logits.shape[-1],), dtype="float32")(logits)
     outputs = {
-        "logits": keras.layers.Reshape((1 + class_count,), dtype="float32")(logits),
+        "logits": logits if head.backgrounds == 1 else _join_backgrounds(logits, head.backgrounds),
         "deltas": keras.layers.Reshape((box_count, 4), dtype="float32")(deltas),
     }
     outputs = {name: RegionsAsBatch()(output, boxes) for name, output in outputs.items()}
     return keras.Model({"features": features, "boxes": boxes}, outputs, name="box_head")
+
+
+def _join_backgrounds(logits: keras.KerasTensor, count: int) -> keras.KerasTensor:
+    """The first `count` logits as their log-sum-exp, which leaves every class its share of the softmax."""
+    joined = logits[:, :1] - keras.ops.log_softmax(logits[:, :count])[:, :1]
+    return keras.ops.concatenate([joined, logits[:, count:]], axis=1)
 
 
 def _pool(config: ModelConfig, features: list, boxes: keras.KerasTensor) -> keras.KerasTensor:

@@ -85,9 +85,8 @@ class FasterRCNN(Network):
             self.backbone.set_weights(untrained)
             spare.set_weights(trained)
         elif phase in ("rpn", "detector"):
-            trunk = self.custom_trunk and keras.models.clone_model(self.custom_trunk, recursive=True)
             with dtype_policy(self.dtype_policy):
-                spare = build_backbone(self.config, trunk, name="spare_backbone")
+                spare = build_backbone(self.config, self.custom_trunk, name="spare_backbone")
             spare.set_weights(self.backbone.get_weights())
         else:
             spare = None

@@ -29,7 +29,6 @@ class Network(keras.Model, Predictor):
         super().__init__(autocast=False, **kwargs)
         self.config = config
         self._keep("classes", _checked_classes(classes))
-        self._keep("custom_trunk", trunk)
         with dtype_policy(self.dtype_policy):
             # Keras files a weight under the first attribute, by alphabet, that leads to it: these three.
             self.backbone = build_backbone(config, trunk)
@@ -42,6 +41,7 @@ class Network(keras.Model, Predictor):
             self.final_nms = PerClassNMS(output.nms_iou, output.score_floor, output.max_detections)
             self._keep("rpn", rpn.build_rpn(config, self.backbone, self.anchor_head, self.proposal_layer))
             self._keep("detector", detector.build_detector(self.backbone, self.box_head, self.box_coder))
+        self._keep("custom_trunk", trunk and self.backbone.get_layer("trunk").model)
         self._use_proposal_backbone(None)
         self.built = True
         # Keras would turn XLA on for a GPU, and compile again for every image size.
