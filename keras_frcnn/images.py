@@ -174,9 +174,9 @@ def _upright_pixels(image: Image.Image) -> np.ndarray:
     if image.mode.startswith("I") or image.mode == "F":  # Pillow's conversion would clip these at 255.
         values = np.nan_to_num(np.asarray(image, np.float32))
         if image.mode.startswith("I;16") or values.max() > 255:
-            values = values / 257
+            values /= 257
         elif image.mode == "F" and values.max() <= 1:
-            values = values * 255
+            values *= 255
         return _array_as_rgb(values.clip(0, 255).round().astype(np.uint8))
     if image.mode == "P":
         image = image.convert("RGBA")

@@ -72,6 +72,7 @@ def _report(dataset: Dataset, config: ModelConfig, fit: checks.Fit | None) -> di
             "small_objects": fit.small,
             "anchor_coverage": round(fit.covered, 4),
             "mean_anchor_iou": round(fit.mean_anchor_iou, 4),
+            "fit_by_class": fit.by_class,
         }
     return report
 
@@ -85,8 +86,11 @@ def _as_text(report: dict[str, Any], model: str) -> str:
     lines += [f"Splits: {listing(report['splits']) or 'none'}"]
     lines += filter(None, [listing({name: report[name] for name in special}).capitalize()])
     width = max(map(len, ["Class", *report["classes"]]))
-    lines += ["", f"{'Class':{width}}  {'Boxes':>9}"]
-    lines += [f"{name:{width}}  {count:9,}" for name, count in report["classes"].items()]
+    lines += ["", f"{'Class':{width}}  {'Boxes':>9}  Median px  Anchored"]
+    for name, count in report["classes"].items():
+        fit = report.get("fit_by_class", {}).get(name)
+        figures = "  {median_size:9.1f}  {anchor_coverage:8.0%}".format(**fit) if fit else ""
+        lines.append(f"{name:{width}}  {count:9,}{figures}")
     if "object_sizes" in report:
         lines += [
             "",

@@ -158,7 +158,7 @@ def _find_images(
             for entry in missing:
                 index.find(entry)
 
-    bases = [images] if images else [root, os.path.dirname(root)]
+    bases = [images] if images else [root, os.path.dirname(root), os.getcwd()]
     folders.find_as_written((entry for entry in entries if not entry.alone), bases[:1], not images)
     search(pictures)
     if not images and not any(entry.image for entry in entries):
@@ -185,7 +185,8 @@ def _stand_in_for_images(path: str, contents: Contents) -> None:
     if not all(entry.size for entry in entries):
         raise InputError(f"{path}: {_no_images_message(entries[0])}")
     for entry in entries:
-        entry.image = os.path.join(os.path.dirname(entry.file), entry.image_name)
+        name = os.path.splitext(entry.file)[0] if entry.alone else entry.image_name
+        entry.image = os.path.join(os.path.dirname(entry.file), name)
 
 
 def _add_unlabelled(catalog: Catalog, images: Sequence[str], is_yolo: bool, layout: SplitLayout) -> None:

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 SMALL_OBJECT = 8  # Network pixels. Below one cell of the finest feature map, objects are seldom found.
 COVERED_IOU = 0.5
-_POOR_COVERAGE = 0.75
+_POOR_COVERAGE = 0.6
 _LARGEST_ADVISED_SIZE = 1600
 
 
@@ -34,6 +34,7 @@ class Fit:
     small: int
     covered: float  # The share that an anchor on the same centre overlaps by COVERED_IOU or more.
     mean_anchor_iou: float
+    by_class: dict[str, dict[str, float]]  # Each class's median size and covered share.
     advice: list[Problem]
 
 
@@ -49,7 +50,7 @@ def check_for_training(dataset: Dataset, config: ModelConfig, validation: Datase
     fit = measure_fit(dataset, config)
     assert fit is not None
     logger.info(
-        "%d images, %d boxes, %d classes. After resizing, the median object is %.0f px; anchors cover %.0f%%.",
+        "%d images, %d boxes, %d classes. The median object is %.0f px after resizing; anchors suit %.0f%%.",
         len(dataset),
         sum(dataset.class_counts().values()),
         len(dataset.classes),
@@ -140,7 +141,7 @@ def measure_fit(dataset: Dataset, config: ModelConfig) -> Fit | None:
             "an object of {:.0f}x{:.0f} px is {:.1f}x{:.1f} px after resizing. ".format(
                 *before[at], *after[at]
             )
-            + f"{len(small)} of the {len(sizes)} objects are under {limit} px then, and will seldom be found. "
+            + f"{len(small)} of the {len(sizes)} objects are then under {limit} px, too small to find well. "
             + _remedy(1.5 * limit / sizes[at], seen[owners[at]], shapes[owners[at]], config)
         )
         advice.append(Problem("small objects", str(dataset[owners[at]].image), message))
@@ -149,7 +150,15 @@ def measure_fit(dataset: Dataset, config: ModelConfig) -> Fit | None:
         advice.append(Problem("poor anchors", "", message))
     percentiles = np.percentile(sizes, [0, 10, 50, 90, 100]).round(1).tolist()
     by_name = dict(zip(("smallest", "10%", "median", "90%", "largest"), percentiles, strict=True))
-    return Fit(by_name, len(small), covered, float(overlaps.mean()), advice)
+    labels = np.concatenate([record.labels[record.ignore == 0] for record in dataset])
+    by_class = {
+        dataset.classes[label]: {
+            "median_size": round(float(np.median(sizes[labels == label])), 1),
+            "anchor_coverage": round(float((overlaps[labels == label] >= COVERED_IOU).mean()), 4),
+        }
+        for label in np.unique(labels)
+    }
+    return Fit(by_name, len(small), covered, float(overlaps.mean()), by_class, advice)
 
 
 def _remedy(factor: float, seen: np.ndarray, shape: np.ndarray, config: ModelConfig) -> str:

@@ -28,7 +28,8 @@ _LITTER = {
     "lost+found",
 }
 _IMAGE_FOLDER = re.compile(
-    r"((train|val|valid|validation|test|all|raw|jpe?g|png|images?|imgs?|photos|pictures|pics|frames)[-_ ]?){1,2}\d*",
+    r"((train|val|valid|validation|test|all|raw|jpe?g|png"
+    r"|images?|imgs?|photos|pictures|pics|frames)[-_ ]?){1,2}\d*",
     re.IGNORECASE,
 )
 

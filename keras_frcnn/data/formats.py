@@ -131,7 +131,7 @@ def _read_yolo(texts: dict[str, dict[str, str]], paths: Sequence[str], contents:
     folders = [folder for folder, files in texts.items() if any(map(yolo.has_label_line, files.values()))]
     if not folders:
         return
-    descriptions = []
+    descriptions: list[yolo.Description] = []
     for path in paths:
         try:
             descriptions += filter(None, [yolo.read_description(path)])

@@ -1,16 +1,15 @@
 """Loads a data set from whatever a labelling tool wrote, and chooses its splits."""
 
-import contextlib
-import gc
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from keras_frcnn.data.catalog import NO_IMAGES, Catalog, read_catalog
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.entries import Entry
 from keras_frcnn.data.folders import parts
+from keras_frcnn.data.parsing import collector_paused
 from keras_frcnn.data.problems import BROKEN, Problem, refuse_broken, summarize
 from keras_frcnn.data.records import make_records
 from keras_frcnn.data.splits import ALL, STANDARD, TEST, TRAIN, TRAINVAL, VAL, hold_out, select, split_in
@@ -34,13 +33,13 @@ def load_dataset(path: Source, split: str | None = None, images: Source | None =
 
 def inspect_dataset(path: Source, split: str | None = None, images: Source | None = None) -> Dataset:
     """Like `load_dataset`, but logs no problem, and lists broken files among the others."""
-    with _collector_paused():
+    with collector_paused():
         return _named_split(_open(path, images, split), split)
 
 
 def load_evaluation_data(path: Source, split: str | None = None, images: Source | None = None) -> Dataset:
     """The named split, else the test split, else the validation split, else everything."""
-    with _collector_paused():
+    with collector_paused():
         catalog = _open(path, images, split or f"{TEST}+{VAL}")
         # A competition's test split comes without labels. One whose files are broken must be refused.
         broken = [note for note in catalog.notes if any(problem.kind == BROKEN for problem in note.problems)]
@@ -64,7 +63,7 @@ def load_training_data(
 
         train, val = load_training_data("BCCD")
     """
-    with _collector_paused():
+    with collector_paused():
         catalog = _open(path, images)
         train = _accept(require_images(_named_split(catalog, split) if split else _training_split(catalog)))
         val = None
@@ -92,18 +91,6 @@ def require_images(dataset: Dataset) -> Dataset:
         if problem.kind == NO_IMAGES:
             raise InputError(str(problem))
     return dataset
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles; Python's search for cycles would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _open(path: Source, images: Source | None, needed: str | None = None) -> Catalog:
@@ -164,7 +151,8 @@ def _training_split(catalog: Catalog) -> Dataset:
             f"{catalog.path} has no training split, only {', '.join(sorted(splits))}; "
             "to train on one of those, name it with --split"
         )
-    tested = sum(is_training(entry) and TEST in entry.splits for entry in catalog.entries)
+    test_images = {entry.image for entry in catalog.entries if TEST in entry.splits}
+    tested = sum(is_training(entry) and entry.image in test_images for entry in catalog.entries)
     if tested == count:
         logger.warning("The test split holds every training image, so its scores will mean little.")
     elif tested:
@@ -172,7 +160,7 @@ def _training_split(catalog: Catalog) -> Dataset:
     dataset = _dataset(
         catalog,
         name if name in splits else None,
-        lambda entry: is_training(entry) and (tested == count or TEST not in entry.splits),
+        lambda entry: is_training(entry) and (tested == count or entry.image not in test_images),
     )
     unplaced = [] if takes_rest else [e for e in catalog.entries if STANDARD.isdisjoint(e.splits)]
     problems = [

@@ -18,20 +18,18 @@ def merge(contents: Contents) -> tuple[str, list[Entry], list[Entry]]:
     """The format that labels most images; an entry for each image; and entries that only carry problems."""
     counts = {name: len({e.image for e in entries} - {None}) for name, entries in contents.entries.items()}
     main, *others = sorted((name for name in FORMATS if counts[name]), key=lambda name: -counts[name])
-    chosen: Chosen = {}
-    repeats, notes = [], []
+    claims, notes = defaultdict(list), []
     for entry in contents.entries[main]:
-        if entry.image is None:
-            if entry.wants_image:
-                name = entry.image_name or "its image"
-                entry.report("missing image", f"{name} is not there; its boxes are left out")
-            notes.append(entry)
-        elif (first := chosen.setdefault(entry.image, entry)) is not entry:
-            if entry.id is not None and (entry.file, entry.image_name) == (first.file, first.image_name):
-                entry.report("listed twice", f"{entry.image_name} has the ids {first.id} and {entry.id}")
-                repeats.append(entry)
-            else:
-                chosen[entry.image] = _settle(first, entry)
+        if entry.image is None and entry.wants_image:
+            entry.report(
+                "missing image", f"{entry.image_name or 'its image'} is not there; its boxes are left out"
+            )
+        (notes if entry.image is None else claims[entry.image]).append(entry)
+    chosen: Chosen = {}
+    repeats = []
+    for image, entries in claims.items():
+        chosen[image], *rivals = sorted(entries, key=_claim, reverse=True) if len(entries) > 1 else entries
+        repeats += [rival for rival in rivals if _stands_beside(chosen[image], rival)]
     for failure in [failure for failure in contents.failures if main == VOC and _is_blank_xml(failure)]:
         contents.failures.remove(failure)
         failure.problems = (
@@ -53,30 +51,33 @@ def _is_blank_xml(failure: Entry) -> bool:
     )
 
 
-def _settle(first: Entry, second: Entry) -> Entry:
-    """One entry of two in the same format for the same image."""
-    if first.file == second.file and fold(first.image_name) == fold(second.image_name):
-        first.names += second.names
-        first.values += second.values
-        first.problems += second.problems
-        return first
+def _claim(entry: Entry) -> tuple:
+    """How surely an entry means its image: it is named after it, lies near it, and spells it out."""
+    image = str(entry.image)
+    is_named = entry.alone and own_key(entry.file) == stem_key(image)
+    return is_named, shared_depth(os.path.dirname(entry.file), image), image.endswith(entry.image_name)
 
-    def claim(entry: Entry) -> tuple:
-        image = str(entry.image)
-        is_named = entry.alone and own_key(entry.file) == stem_key(image)
-        depth = shared_depth(os.path.dirname(entry.file), image)
-        return is_named, depth, image.endswith(entry.image_name)
 
-    if claim(second) > claim(first):
-        first, second = second, first
-    if sorted(first.labelled_boxes()) == sorted(second.labelled_boxes()):
-        first.splits |= second.splits
-    elif claim(first) == claim(second):
-        first.splits |= second.splits
-        first.report(BROKEN, f"{second.file} has other boxes for {first.image}; keep or give only one file")
+def _stands_beside(first: Entry, rival: Entry) -> bool:
+    """Whether a second entry for an image stays a sample of its own. If not, it is merged or reported."""
+    if first.file == rival.file and fold(first.image_name) == fold(rival.image_name):
+        if rival.id is not None:
+            rival.report("listed twice", f"{rival.image_name} has the ids {first.id} and {rival.id}")
+            return True
+        first.names += rival.names
+        first.values += rival.values
+        first.problems += rival.problems
+    elif sorted(first.labelled_boxes()) == sorted(rival.labelled_boxes()):
+        first.splits |= rival.splits
+    elif _claim(first) != _claim(rival):
+        first.report("labelled twice", f"{rival.file} has other boxes for {first.image}, which are left out")
+    elif first.splits and rival.splits and first.splits.isdisjoint(rival.splits):
+        rival.report("labelled twice", f"{first.image} is also in {first.file}, with other boxes")
+        return True
     else:
-        first.report("labelled twice", f"{second.file} has other boxes for {first.image}, which are left out")
-    return first
+        first.splits |= rival.splits
+        first.report(BROKEN, f"{rival.file} has other boxes for {first.image}; keep or give only one file")
+    return False
 
 
 def _add_other_format(chosen: Chosen, entries: list[Entry]) -> list[Entry]:

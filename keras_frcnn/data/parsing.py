@@ -1,6 +1,7 @@
 """Annotation files as text, JSON, XML or YAML, within limits, with errors that name the file."""
 
 import contextlib
+import gc
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -76,3 +77,15 @@ def _naming_errors(path: str, language: str) -> Iterator[None]:
         raise InputError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from None
     except (ValueError, LookupError, ElementTree.ParseError, yaml.YAMLError) as error:
         raise InputError(f"{path}: not valid {language}: {' '.join(str(error).split())}") from None
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles; Python's search for cycles would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -54,6 +54,7 @@ def test_sizes_and_anchor_coverage(tmp_path):
     voc(tmp_path / "a.xml", [("cat", 1, 1, 20, 10), ("cat", 1, 1, 200, 4)], size=(200, 100))
     fit = measure_fit(load_dataset(tmp_path), CONFIG.updated(rpn={"anchors": (((40, 40),),) * 3}))
     assert (fit.sizes["smallest"], fit.sizes["largest"], fit.covered) == (40, 80, 0.5)
+    assert fit.by_class == {"cat": {"median_size": 60, "anchor_coverage": 0.5}}
     assert fit.mean_anchor_iou == pytest.approx((1 + 640 / 7360) / 2)
     assert [problem.kind for problem in fit.advice] == ["poor anchors"]
 

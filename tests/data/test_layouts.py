@@ -243,3 +243,19 @@ def test_image_sets_that_name_folders(tmp_path):
 def test_an_unrelated_folder_next_door_is_not_searched(tmp_path):
     photo(tmp_path / "holiday photos/a.jpg")
     assert kinds(load_dataset(voc(tmp_path / "labels/a.xml"))) == ["no images"]
+
+
+def test_an_image_whose_rows_were_dealt_to_two_splits_is_not_trained_on(tmp_path):
+    for name in "ab":
+        photo(tmp_path / f"{name}.jpg")
+    write(tmp_path / "train.csv", "a.jpg,1,1,9,9,cat\nb.jpg,1,1,9,9,cat\n")
+    write(tmp_path / "test.csv", "b.jpg,20,20,40,40,cat\n")
+    assert stems(load_training_data(tmp_path)[0]) == ["a"]
+    assert boxes_of(load_evaluation_data(tmp_path)) == {"b.jpg": [("cat", 20, 20, 40, 40)]}
+
+
+def test_a_copied_filename_does_not_take_another_files_image(tmp_path):
+    for stem, name in (("a", "dog"), ("b", "owl")):
+        voc(tmp_path / f"{stem}.xml", [(name, 1, 1, 9, 9)], filename="z.jpg")
+    data = load_dataset(labelled(tmp_path, "z"))
+    assert (boxes_of(data), kinds(data)) == ({"z.jpg": [("cat", 10, 20, 50, 60)]}, ["labelled twice"] * 2)

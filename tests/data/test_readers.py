@@ -10,6 +10,7 @@ from keras_frcnn.data.dataset import CROWD, DIFFICULT
 from tests.data.samples import boxes_of, coco, kinds, photo, voc, write
 
 CAT = ("cat", 10, 20, 50, 60)
+ENTITIES = "".join(f"<!ENTITY e{level + 1} '{f'&e{level};' * 10}'>" for level in range(9))
 
 
 @pytest.fixture
@@ -19,7 +20,8 @@ def folder(tmp_path):
 
 
 def test_voc_minima_lose_one_and_parts_are_not_objects(folder):
-    part = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox></part>"
+    part = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax>"
+    part += "</bndbox></part>"
     voc(folder / "a.xml", [("cat", 11, 21, 50, 60, part), ("dog", 0, 1, 9, 9, "<difficult>1</difficult>")])
     data = load_dataset(folder)
     assert boxes_of(data) == {"a.jpg": [CAT, ("dog", 0, 0, 9, 9)]}
@@ -191,7 +193,8 @@ def test_yolo_without_names_says_so(folder):
 
 def test_cvat_shapes(folder):
     shapes = """
-        <box label="cat" xtl="10" ytl="20" xbr="50" ybr="60"><attribute name="difficult">true</attribute></box>
+        <box label="cat" xtl="10" ytl="20" xbr="50" ybr="60">
+            <attribute name="difficult">true</attribute></box>
         <box label="dog" xtl="20" ytl="35" xbr="40" ybr="45" rotation="90"/>
         <polygon label="cat" points="10,20;51,20;30,60"/>
         <ellipse label="dog" cx="30" cy="40" rx="10" ry="5"/>
@@ -243,6 +246,11 @@ def test_labelme_shapes(folder, embedded):
     [
         ("a.xml", "<annotation><object>", "not valid XML"),
         ("a.xml", "<annotation>" + "<a>" * 5000 + "</a>" * 5000 + "</annotation>", "nested deeper"),
+        (
+            "a.xml",
+            f"<!DOCTYPE a [<!ENTITY e0 'ha'>{ENTITIES}]><annotation>&e9;</annotation>",
+            "not valid XML",
+        ),
         ("a.json", '{"images": [', "not valid JSON"),
         ("a.json", "[" * 100_000, "nested deeper"),
         ("a.json", '{"images": [{}], "annotations": []}', "'id' is missing"),

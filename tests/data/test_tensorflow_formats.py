@@ -10,9 +10,9 @@ import tensorflow_datasets as tfds
 
 from keras_frcnn import InputError, load_dataset
 from keras_frcnn.data.dataset import CROWD, DIFFICULT
-from keras_frcnn.data.loading import load_evaluation_data, load_training_data
+from keras_frcnn.data.loading import load_evaluation_data
 from keras_frcnn.images import read_image
-from tests.data.samples import boxes_of, photo, write
+from tests.data.samples import boxes_of, coco, photo, voc, write
 
 
 def write_records(path, images, with_text=True):
@@ -56,55 +56,74 @@ def test_a_half_written_record_file_is_named(tmp_path, images):
 
 
 def test_reading_does_not_import_tensorflow(tmp_path, images):
-    code = "import sys, keras_frcnn as k; k.load_dataset(sys.argv[1])[0].read(); print('tensorflow' in sys.modules)"
+    code = "import sys, keras_frcnn\nkeras_frcnn.load_dataset(sys.argv[1])[0].read()\n"
+    code += "print('tensorflow' in sys.modules)"
     command = [sys.executable, "-c", code, write_records(tmp_path / "a.record", images)]
     assert subprocess.check_output(command, text=True).strip() == "False"
 
 
-def build(name, flag, images, monkeypatch, file_format="tfrecord"):
-    """Prepares a set where the library looks for it by name, as a download would."""
-    data_dir = images[0].parents[1] / "tfds"
-    monkeypatch.setenv("TFDS_DATA_DIR", str(data_dir))
+@pytest.fixture
+def download(tmp_path, monkeypatch):
+    """A folder that the library gets for every archive that it asks for."""
+    folder = tmp_path / "download"
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    objects = {"bbox": tfds.features.BBoxFeature(), "label": tfds.features.ClassLabel(names=["dog", "cat"])}
-    features = {
-        "image": tfds.features.Image(),
-        "image/filename": tfds.features.Text(),
-        "objects": tfds.features.Sequence({**objects, flag: np.bool_}),
-    }
-    cat = {"bbox": tfds.features.BBox(0.2, 0.1, 0.6, 0.5), "label": "cat", flag: True}
-
-    def examples(image, objects):
-        return [(0, {"image": str(image), "image/filename": image.name, "objects": objects})]
-
-    class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
-        VERSION = tfds.core.Version("1.0.0")
-
-        def _info(self):
-            return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
-
-        def _split_generators(self, dl_manager):
-            splits = {"train": (images[0], [cat]), "validation": (images[1], [cat]), "test": (images[1], [])}
-            return {split: self._generate_examples(*content) for split, content in splits.items()}
-
-        def _generate_examples(self, image, objects):
-            yield from examples(image, objects)
-
-    Builder.name = name
-    Builder(data_dir=data_dir, file_format=file_format).download_and_prepare()
+    monkeypatch.setattr(
+        tfds.download.DownloadManager, "download_and_extract", lambda _, urls: dict.fromkeys(urls, folder)
+    )
+    return folder
 
 
 @pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])
-def test_tfds_by_name(images, monkeypatch, file_format):
-    build("pets", "is_crowd", images, monkeypatch, file_format)
-    train, val = load_training_data("tfds:pets")
-    assert boxes_of(train) == {"0.jpg": [("cat", 20, 20, 100, 60)]}
-    assert (train.classes, train[0].ignore.tolist()) == (("dog", "cat"), [CROWD])
-    np.testing.assert_array_equal(val[0].read(), read_image(images[1]))
-    assert load_evaluation_data("tfds:pets").split == "val"  # Its test split has no labels.
+def test_any_tfds_set_with_boxes(images, download, file_format):
+    class Pets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            objects = {
+                "bbox": tfds.features.BBoxFeature(),
+                "label": tfds.features.ClassLabel(names=["dog", "cat"]),
+            }
+            features = {"image": tfds.features.Image(), "objects": tfds.features.Sequence(objects)}
+            return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+
+        def _split_generators(self, dl_manager):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            cat = {"bbox": tfds.features.BBox(0.2, 0.1, 0.6, 0.5), "label": "cat"}
+            yield 0, {"image": str(images[1]), "objects": [cat]}
+
+    Pets(file_format=file_format).download_and_prepare()
+    data = load_dataset("tfds:pets")
+    assert (list(boxes_of(data).values()), data.classes) == ([[("cat", 20, 20, 100, 60)]], ("dog", "cat"))
+    np.testing.assert_array_equal(data[0].read(), read_image(images[1]))
 
 
-def test_tfds_voc_minima_lose_one(images, monkeypatch):
-    build("voc", "is_difficult", images, monkeypatch)
-    data = load_dataset("tfds:voc:1.0.0", "train")
-    assert (boxes_of(data), data[0].ignore.tolist()) == ({"0.jpg": [("cat", 19, 19, 100, 60)]}, [DIFFICULT])
+def test_the_librarys_voc_gives_the_boxes_of_the_xml(download):
+    root = download / "VOCdevkit/VOC2007"
+    more = "<pose>Left</pose><truncated>0</truncated><difficult>1</difficult>"
+    for split in ("train", "val", "test"):
+        photo(root / f"JPEGImages/{split}.jpg", (150, 90))
+        voc(root / f"Annotations/{split}.xml", [("cat", 1, 21, 50, 90, more)], (150, 90))
+        write(root / f"ImageSets/Main/{split}.txt", split)
+    data = load_evaluation_data("tfds:voc/2007")
+    assert boxes_of(data) == boxes_of(load_dataset(root, "test")) == {"test.jpg": [("cat", 0, 20, 50, 90)]}
+    assert (len(data.classes), data[0].ignore.tolist()) == (20, [DIFFICULT])
+
+
+def test_the_librarys_coco_keeps_names_ids_and_crowds(download):
+    categories = {id_ + 10: f"class {id_}" for id_ in range(80)}
+    box = (12, 10, 20, 40, 40, {"area": 700, "iscrowd": 1})
+    for split, file in (("train", "instances"), ("val", "instances"), ("test", "image_info")):
+        photo(download / f"{split}2017/{split}.jpg")
+        coco(download / f"annotations/{file}_{split}2017.json", {f"{split}.jpg": [box]}, categories)
+    data = load_evaluation_data("tfds:coco/2017")  # Its test split has no labels.
+    assert boxes_of(data) == {"val.jpg": [("class 2", 10, 20, 50, 60)]}
+    assert (data[0].id, data[0].ignore.tolist(), data[0].areas.tolist()) == (0, [CROWD], [700])
+
+
+@pytest.mark.parametrize(("name", "message"), [("no_such_set", "not found"), ("mnist", "objects/bbox")])
+def test_a_tfds_name_that_will_not_do(download, name, message):
+    with pytest.raises(InputError, match=f"tfds:{name}.*{message}"):
+        load_dataset(f"tfds:{name}")

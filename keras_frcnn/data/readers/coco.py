@@ -31,7 +31,9 @@ def read_coco(path: str, document: dict) -> list[Entry]:
     entries = [
         Entry(
             path,
-            str(image.get("file_name") or image.get("coco_url") or image.get("path") or image["id"]),
+            str(
+                next(filter(None, map(image.get, ("file_name", "filename", "coco_url", "path"))), image["id"])
+            ),
             declared_size(image.get("width"), image.get("height")),
             id=image["id"],
             classes=classes,

@@ -84,8 +84,10 @@ def _examples(builder: Any, split: str) -> Iterator[tuple[dict, PackedImage]]:
                     image_in_record(path, row, file_name(example), offset, data, example["image"][0]),
                 )
     else:
+        from tensorflow_datasets.core.decode import DeserializeMethod
+
         where = f"tfds:{builder.info.full_name}/{split}"
-        source = builder.as_data_source(split, deserialize_method="raw_bytes")
+        source = builder.as_data_source(split, deserialize_method=DeserializeMethod.RAW_BYTES)
         for index in range(len(source)):
             example = parse_example(source[index], where)
             read = functools.partial(_image_at, source, index, where)
