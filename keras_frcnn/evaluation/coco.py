@@ -22,6 +22,7 @@ FIGURES = (
 )
 Figures = dict[str, float | None]
 
+_COUNTED_RECALLS = ("ar1", "ar10", "ar100")
 _IMAGE_OF_MISSED, _IMAGE_OF_STRAYS, _FIRST_IMAGE = 0, 1, 2
 
 
@@ -62,10 +63,16 @@ def figures_per_class(comparison: Comparison, headline_only: bool = False) -> li
         if not len(objects):
             per_class.append(dict.fromkeys(FIGURES))
             continue
-        if limit:
-            detections = detections[_places_in_image(comparison.found.images[detections]) < limit]
-        true, found = _annotations(comparison, objects, detections, pairs.where(of_class))
-        per_class.append(_run_library(true, found, headline_only))
+        own = pairs.where(of_class)
+        figures: Figures = {}
+        if limit or not headline_only:
+            best = detections[_places_in_image(comparison.found.images[detections]) < STANDARD_LIMIT]
+            figures = _run_library(*_annotations(comparison, objects, best, own), headline_only)
+        if not limit:
+            unlimited = _annotations(comparison, objects, detections, own, by_cluster=True)
+            counted_recalls = {name: figures[name] for name in _COUNTED_RECALLS if name in figures}
+            figures = _run_library(*unlimited, headline_only) | counted_recalls
+        per_class.append(figures)
     return per_class
 
 
@@ -78,33 +85,61 @@ def _places_in_image(images: np.ndarray) -> np.ndarray:
 
 
 def _annotations(
-    comparison: Comparison, objects: np.ndarray, detections: np.ndarray, pairs: Pairs
+    comparison: Comparison,
+    objects: np.ndarray,
+    detections: np.ndarray,
+    pairs: Pairs,
+    by_cluster: bool = False,
 ) -> tuple[COCO, COCO]:
+    """One class's truth and detections. `by_cluster` makes an image of each knot of overlapping boxes,
+    since the library keeps the IoU of all boxes in an image, which may be thousands.
+    """
     truth, found = comparison.truth, comparison.found
     # What ranks below the last possible hit changes neither interpolated precision nor recall.
     detections = detections[detections <= pairs.found[comparison.counted[pairs.truth]].max(initial=-1)]
     pairs = pairs.where(np.isin(pairs.found, detections))
-    last_in_image = np.full(comparison.num_images, -1)
-    np.maximum.at(last_in_image, found.images[pairs.found], pairs.found)
 
     # The library ignores only crowds, and boxes outside the range of areas. So a difficult box gets a
     # negative area, and one copy for each detection on it, since each copy excuses only one.
     kinds = truth.ignore[pairs.truth]
     rows = np.concatenate([objects, np.unique(pairs.truth[kinds == CROWD]), pairs.truth[kinds == DIFFICULT]])
-    true_images = np.where(np.isin(rows, pairs.truth), truth.images[rows] + _FIRST_IMAGE, _IMAGE_OF_MISSED)
     true_areas = np.where(truth.ignore[rows] == DIFFICULT, -1.0, truth.areas[rows])
 
-    images, boxes = found.images[detections], as_xywh(found.boxes[detections])
-    found_images = np.where(detections <= last_in_image[images], images + _FIRST_IMAGE, _IMAGE_OF_STRAYS)
+    homes = _FIRST_IMAGE + (_clusters(pairs) if by_cluster else found.images[pairs.found])
+    true_images = _look_up(rows, pairs.truth, homes, _IMAGE_OF_MISSED)
+    found_images = _look_up(detections, pairs.found, homes, _IMAGE_OF_STRAYS)
+    if not by_cluster:  # A stray that outranks a hit in its image takes up one of the 1 or 10 places there.
+        images, last_in_image = found.images[detections], np.full(comparison.num_images, -1)
+        np.maximum.at(last_in_image, found.images[pairs.found], pairs.found)
+        found_images = np.where(detections < last_in_image[images], _FIRST_IMAGE + images, found_images)
     # Ranks stand in for scores, so that the stand-in images cannot reorder equal scores.
     scores = np.arange(len(detections), 0, -1, dtype=np.float64)
 
     ids = np.union1d(true_images, found_images).tolist()
-    crowds = (truth.ignore[rows] == CROWD).astype(int)
+    boxes, crowds = as_xywh(found.boxes[detections]), (truth.ignore[rows] == CROWD).astype(int)
     return (
         _as_coco(ids, true_images, as_xywh(truth.boxes[rows]), true_areas, "iscrowd", crowds),
         _as_coco(ids, found_images, boxes, boxes[:, 2] * boxes[:, 3], "score", scores),
     )
+
+
+def _clusters(pairs: Pairs) -> np.ndarray:
+    """A number for each pair, shared by all pairs that a chain of common boxes links."""
+    sides = [np.unique(side, return_inverse=True)[1] for side in (pairs.found, pairs.truth)]
+    numbers = np.arange(len(pairs.found))
+    while True:
+        before = numbers
+        for side in sides:
+            lowest = np.full(len(numbers), len(numbers))
+            np.minimum.at(lowest, side, numbers)
+            numbers = lowest[side]
+        if np.array_equal(numbers, before):
+            return numbers
+
+
+def _look_up(wanted: np.ndarray, keys: np.ndarray, values: np.ndarray, default: int) -> np.ndarray:
+    table = dict(zip(keys.tolist(), values.tolist(), strict=True))
+    return np.array([table.get(key, default) for key in wanted.tolist()], np.int64)
 
 
 def _as_coco(
@@ -130,7 +165,7 @@ def _run_library(true: COCO, found: COCO, headline_only: bool) -> Figures:
     recall = evaluator.eval["recall"][:, 0]  # [IoU, size, detections]
     parts = {"ap": precision[..., 0], "ap50": precision[0, :, 0], "ap75": precision[5, :, 0]}
     if not headline_only:
-        parts |= {"ar1": recall[:, 0, 0], "ar10": recall[:, 0, 1], "ar100": recall[:, 0, 2]}
+        parts |= {name: recall[:, 0, index] for index, name in enumerate(_COUNTED_RECALLS)}
         for index, size in enumerate(SIZES, 1):
             parts |= {f"ap_{size}": precision[..., index], f"ar_{size}": recall[:, index, -1]}
     return {name: float(values.mean()) if values.min() >= 0 else None for name, values in parts.items()}

@@ -171,6 +171,19 @@ def test_the_twelve_figures_equal_the_plain_library_call(seed):
     assert list(average_precision(truths, founds, 3).values()) == pytest.approx(ours[:2], abs=1e-12)
 
 
+@quick
+@seeds
+def test_lifting_the_limit_changes_nothing_where_it_is_not_reached(seed):
+    truths, founds = random_set(seed, kinds=(0, 0, CROWD, DIFFICULT))
+    founds = [Found(*(column[:100] for column in each)) for each in founds]
+    limited = score_detections(truths, founds, CLASSES)
+    dense = truth([[20 * index, 0, 20 * index + 10, 10] for index in range(101)], labels=3, id=5)
+    lifted = score_detections([*truths, dense], [*founds, found([])], [*CLASSES, "ant"])
+    assert (limited["detection_limit"], lifted["detection_limit"]) == (100, None)
+    for ours, expected in zip(lifted["per_class"][:3], limited["per_class"], strict=True):
+        assert [ours[name] for name in FIGURES] == [expected[name] for name in FIGURES]
+
+
 def judged_one_by_one(truths, founds):
     """(label, score, is a hit) by VOC's rules, as a plain loop."""
     queue = [(image, *row) for image, each in enumerate(founds) for row in zip(*each, strict=True)]
