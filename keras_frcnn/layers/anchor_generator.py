@@ -39,6 +39,8 @@ class AnchorGenerator(BoxLayer):
         self.base_size = base_size
         self.shapes = None if shapes is None else tuple(tuple(map(float, shape)) for shape in shapes)
         self.offset = offset
+        if min(stride, base_size, *scales, *ratios) <= 0:
+            raise ValueError("The stride, base size, scales and ratios must all be above 0.")
         shapes = self.shapes or paper_shapes(base_size, scales, ratios)
         self._around_origin = tuple((-w / 2, -h / 2, w / 2, h / 2) for w, h in shapes)
 

@@ -55,7 +55,9 @@ class BBoxDeltas(BoxLayer):
         return tf.concat([centre - half_size, centre + half_size], axis=-1)
 
     def compute_output_spec(self, values: Any, references: Any) -> keras.KerasTensor:
-        return keras.KerasTensor(tf.broadcast_static_shape(*map(tf.TensorShape, (values.shape, references.shape))))
+        return keras.KerasTensor(
+            tf.broadcast_static_shape(*map(tf.TensorShape, (values.shape, references.shape)))
+        )
 
 
 def _centre_and_size(boxes: Any) -> tuple[tf.Tensor, tf.Tensor]:

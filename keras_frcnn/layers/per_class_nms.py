@@ -5,9 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_frcnn.boxes import shorter_side
 from keras_frcnn.layers.box_layer import BoxLayer, serializable
-from keras_frcnn.layers.suppression import best, set_apart, suppress, take
+from keras_frcnn.layers.suppression import best, drop_small, set_apart, suppress, take
 
 # Pairs of a region and a class that enter NMS, for each region. Scores sum to 1, so the rest are all low.
 _CANDIDATES_PER_REGION = 5
@@ -36,6 +35,8 @@ class PerClassNMS(BoxLayer):
         self.max_detections = max_detections
 
     def call(self, boxes: tf.Tensor, scores: tf.Tensor) -> dict[str, tf.Tensor]:
+        if scores.shape[1] == 0:  # The unused slots are gathered from region 0.
+            boxes, scores = (tf.zeros([tf.shape(x)[0], 1, *x.shape[2:]]) for x in (boxes, scores))
         images, regions, classes = keras.ops.shape(scores)
         boxes_per_region = boxes.shape[2]
         scores = tf.reshape(tf.cast(scores, tf.float32), [images, regions * classes])
@@ -43,7 +44,7 @@ class PerClassNMS(BoxLayer):
         labels = pairs % classes
         boxes = tf.reshape(tf.cast(boxes, tf.float32), [images, regions * boxes_per_region, 4])
         boxes = take(boxes, pairs // classes if boxes_per_region == 1 else pairs)
-        scores = tf.where(shorter_side(boxes) >= _MIN_SIZE, scores, -1.0)
+        boxes, scores = drop_small(boxes, scores, _MIN_SIZE)
 
         kept, valid = suppress(
             set_apart(boxes, labels, classes), scores, self.max_detections, self.iou_threshold, self.score_floor

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_frcnn.boxes import NO_SCORE, clip, shorter_side
+from keras_frcnn.boxes import clip
 from keras_frcnn.layers.bbox_deltas import BBoxDeltas
 from keras_frcnn.layers.box_layer import BoxLayer, serializable
-from keras_frcnn.layers.suppression import best, set_apart, suppress, take
+from keras_frcnn.layers.suppression import best, drop_small, set_apart, suppress, take
 
 
 @serializable
@@ -69,8 +69,7 @@ class ProposalLayer(BoxLayer):
         self, scores: tf.Tensor, deltas: tf.Tensor, anchors: tf.Tensor, image_sizes: tf.Tensor, count: int
     ) -> tuple[tf.Tensor, tf.Tensor]:
         def decode(scores: tf.Tensor, deltas: tf.Tensor, anchors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            boxes = clip(self._coder.decode(deltas, anchors), image_sizes)
-            return boxes, tf.where(shorter_side(boxes) >= self.min_size, scores, NO_SCORE)
+            return drop_small(clip(self._coder.decode(deltas, anchors), image_sizes), scores, self.min_size)
 
         scores, deltas = tf.stop_gradient(tf.cast(scores, tf.float32)), tf.stop_gradient(deltas)
         if self.min_size > 1:

@@ -50,35 +50,44 @@ class RoIPooling(BoxLayer):
         row_levels = self._levels(bottom - top, self.output_size[0], height)
         column_levels = self._levels(right - left, self.output_size[1], width)
 
-        # The table is [row level, column level, image, row, column]. Widening along columns first, and
-        # preferring the earlier of two equals, sends a tie's gradient to the first cell in reading order.
-        table = _window_maxima(_window_maxima(features, column_levels, axis=2), row_levels, axis=1)
-        table = tf.reshape(table, [-1, channels])
+        # The table is [row level, column level, image, row, column], and then a zero for the empty bins.
+        wide = tf.concat(_window_maxima(features, column_levels, axis=2), axis=0)
+        parts = [tf.reshape(part, [-1, channels]) for part in _window_maxima(wide, row_levels, axis=1)]
+        table = tf.concat([*parts, tf.zeros([1, channels], features.dtype)], axis=0)
         level_size = images * height * width
         image_start = (tf.range(images * regions) // tf.maximum(regions, 1))[:, None] * (height * width)
         row_level, rows = _covering_windows(top, bottom, row_levels, height)
         column_level, columns = _covering_windows(left, right, column_levels, width)
         rows = [row_level * (column_levels * level_size) + image_start + row * width for row in rows]
         columns = [column_level * level_size + column for column in columns]
+        filled, zero = (
+            (bottom > top)[:, :, None] & (right > left)[:, None, :],
+            row_levels * column_levels * level_size,
+        )
         windows = (
-            tf.gather(table, tf.reshape(row[:, :, None] + column[:, None, :], [-1]))
+            tf.gather(table, tf.reshape(tf.where(filled, row[:, :, None] + column[:, None, :], zero), [-1]))
             for row, column in itertools.product(rows, columns)
         )
-        filled = tf.cast(bottom > top, table.dtype)[:, :, None] * tf.cast(right > left, table.dtype)[:, None, :]
-        pooled = functools.reduce(tf.maximum, windows) * tf.reshape(filled, [-1, 1])
-        return tf.reshape(pooled, [images, regions, *self.output_size, channels])
+        return tf.reshape(
+            functools.reduce(tf.maximum, windows), [images, regions, *self.output_size, channels]
+        )
 
     def _levels(self, extents: tf.Tensor, bins: int, cells: Any) -> Any:
         """How many window sizes the longest bin needs: two windows of 2^(n-1) cells cover 2^n."""
         longest = tf.reduce_max(extents)
-        bounds = [cells] if isinstance(cells, int) else []
         if tf.executing_eagerly():
-            bounds.append(int(longest))
+            bound = int(longest)
+        elif self.max_box_size is not None:
+            bound = math.ceil((self.max_box_size / self.stride + 2) / bins) + 1
+        elif isinstance(cells, int):
+            bound = cells
+        else:
+            return _level(longest, _MAX_LEVELS) + 1
+        levels = (max(min(bound, cells) if isinstance(cells, int) else bound, 2) - 1).bit_length()
         if self.max_box_size is not None:
-            bounds.append(math.ceil((self.max_box_size / self.stride + 2) / bins) + 1)
-        if bounds:
-            return (max(min(bounds), 2) - 1).bit_length()
-        return _level(longest, _MAX_LEVELS) + 1
+            # The bare op: `tf.debugging.Assert` wraps it in a branch. TFLite's converter drops it.
+            tf.raw_ops.Assert(condition=longest <= 2**levels, data=["A box is larger than max_box_size."])
+        return levels
 
     def compute_output_spec(self, features: Any, boxes: Any) -> keras.KerasTensor:
         return keras.KerasTensor((*boxes.shape[:2], *self.output_size, features.shape[-1]), features.dtype)
@@ -113,15 +122,17 @@ def _covering_windows(
     return level, [tf.minimum(start, cells - 1), tf.maximum(stop - window, 0)]
 
 
-def _window_maxima(maps: tf.Tensor, levels: Any, axis: int) -> tf.Tensor:
-    """The maxima of the 1, 2, 4, ... cells that start at each cell, joined along the first axis."""
+def _window_maxima(maps: tf.Tensor, levels: Any, axis: int) -> list[tf.Tensor]:
+    """The maxima of the 1, 2, 4, ... cells that start at each cell, in parts to join along the first axis."""
     cells = keras.ops.shape(maps)[axis]
 
     def widen(maxima: tf.Tensor, window: Any) -> tf.Tensor:
-        return tf.maximum(maxima, tf.gather(maxima, tf.minimum(tf.range(cells) + window, cells - 1), axis=axis))
+        return tf.maximum(
+            maxima, tf.gather(maxima, tf.minimum(tf.range(cells) + window, cells - 1), axis=axis)
+        )
 
     if isinstance(levels, int):
-        return tf.concat(list(itertools.accumulate([2**n for n in range(levels - 1)], widen, initial=maps)), 0)
+        return list(itertools.accumulate([2**n for n in range(levels - 1)], widen, initial=maps))
     # A window of 0 leaves the map as it is, which makes the first level.
     stacked = tf.scan(widen, 2 ** tf.range(levels) // 2, maps)
-    return tf.reshape(stacked, [-1, *keras.ops.shape(maps)[1:]])
+    return [tf.reshape(stacked, [-1, *keras.ops.shape(maps)[1:]])]

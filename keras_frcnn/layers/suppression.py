@@ -5,7 +5,7 @@ import math
 import keras
 import tensorflow as tf
 
-from keras_frcnn.boxes import NO_SCORE
+from keras_frcnn.boxes import NO_SCORE, shorter_side
 
 
 def take(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
@@ -17,6 +17,12 @@ def best(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The `count` highest of each row of scores, or all of a shorter row, and their indices."""
     length = keras.ops.shape(scores)[1]
     return tf.math.top_k(scores, min(count, length) if isinstance(length, int) else tf.minimum(count, length))
+
+
+def drop_small(boxes: tf.Tensor, scores: tf.Tensor, min_size: float) -> tuple[tf.Tensor, tf.Tensor]:
+    """Small boxes as zeros with no score. So is a NaN, which would spread through `set_apart` and masks."""
+    kept = (shorter_side(boxes) >= min_size) & (scores > NO_SCORE)
+    return tf.where(kept[..., None], boxes, 0.0), tf.where(kept, scores, NO_SCORE)
 
 
 def set_apart(boxes: tf.Tensor, groups: tf.Tensor, group_count: int) -> tf.Tensor:
@@ -42,7 +48,7 @@ def suppress(
             boxes=image[0],
             scores=image[1],
             max_output_size=count,
-            iou_threshold=iou_threshold,
+            iou_threshold=min(iou_threshold + 1e-7, 1.0),  # TFLite would drop an IoU equal to it.
             score_threshold=floor,
             pad_to_max_output_size=True,
         )
