@@ -11,6 +11,7 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from keras_frcnn.data.dataset import CROWD, DIFFICULT
+from keras_frcnn.data.parsing import collector_paused
 from keras_frcnn.evaluation.comparison import Comparison, Pairs, Truth, as_xywh, group_indices
 from keras_frcnn.prediction import Found
 
@@ -49,6 +50,7 @@ def detection_limit(comparison: Comparison) -> int | None:
     return STANDARD_LIMIT if most <= STANDARD_LIMIT else None
 
 
+@collector_paused()
 def figures_per_class(comparison: Comparison, headline_only: bool = False) -> list[Figures]:
     """The twelve figures of each class. One that has no objects to apply to is None."""
     count, limit, pairs = comparison.num_classes, detection_limit(comparison), comparison.class_pairs
