@@ -14,7 +14,7 @@ from keras_frcnn.cli.data_options import add_data_arguments
 from keras_frcnn.cli.sizes import parse_size
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.data import checks
-from keras_frcnn.data.catalog import NO_IMAGES
+from keras_frcnn.data.catalog import NO_IMAGES, SHEET_NAME
 from keras_frcnn.data.dataset import ANY_CLASS, CROWD, DIFFICULT, Dataset
 from keras_frcnn.data.loading import inspect_dataset
 from keras_frcnn.data.problems import Problem
@@ -105,7 +105,7 @@ def _as_text(report: dict[str, Any], model: str) -> str:
 
 
 def _write_sheet(dataset: Dataset, out: Path) -> None:
-    path = out if out.suffix.lower() in (".jpg", ".jpeg", ".png") else out / "labels.jpg"
+    path = out if out.suffix.lower() in (".jpg", ".jpeg", ".png") else out / SHEET_NAME
     if path.exists() and any(isinstance(r.image, Path) and path.samefile(r.image) for r in dataset):
         raise InputError(f"{path} is one of the data set's images; choose another --out")
     with atomic_path(path) as partial:

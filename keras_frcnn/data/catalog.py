@@ -17,6 +17,9 @@ from keras_frcnn.data.records import is_ignore_region
 from keras_frcnn.errors import InputError
 
 NO_IMAGES = "no images"
+SHEET_NAME = "labels.jpg"
+# What `check` and `detect` may have drawn into the folder. As background, they would teach the opposite.
+_OWN_DRAWINGS = (os.sep + SHEET_NAME, ".detected.jpg")
 
 
 @dataclass
@@ -124,7 +127,7 @@ def _described_files(description: yolo.Description, skip: str) -> list[str]:
             listed = [Entry(place, name) for _, name in listed_images(place)]
             folders.find_as_written(listed, [os.path.dirname(description.file)])
             places |= {os.path.dirname(str(entry.image or place)) for entry in listed}
-    places |= {yolo.label_folder(place) for place in places}
+    places |= {folders.swap_folder(place, "images", "labels") for place in places}
     return sorted({file for place in places - {skip} if os.path.isdir(place) for file in list_files(place)})
 
 
@@ -194,6 +197,8 @@ def _add_unlabelled(catalog: Catalog, images: Sequence[str], is_yolo: bool, layo
     places = {os.path.dirname(str(entry.image)) for entry in catalog.entries}
     described = layout.labelled_folders(places)
     for image in images:
+        if image.endswith(_OWN_DRAWINGS):
+            continue
         entry = Entry(image, image=image, alone=True)
         entry.splits = layout.splits_of(entry)
         folder = os.path.dirname(image)

@@ -87,6 +87,12 @@ def parts(path: str) -> list[str]:
     return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
+def swap_folder(path: str, old: str, new: str) -> str:
+    """The path with its last folder `old` renamed, as Ultralytics pairs `images` with `labels`."""
+    before, found, after = (path + os.sep).rpartition(f"{os.sep}{old}{os.sep}")
+    return os.sep.join([before, new, after])[:-1] if found else path
+
+
 def shared_depth(first: str, second: str) -> int:
     return _shared_start(parts(first), parts(second))
 
@@ -113,11 +119,15 @@ def own_key(annotation: str) -> str:
 
 def find_as_written(entries: Iterable[Entry], bases: Sequence[str], beside_file: bool = True) -> None:
     """Sets `image` where the written path leads to a file, from the annotation's folder or from a base."""
+
+    @functools.cache
+    def starts(file: str) -> list[str]:
+        return list(dict.fromkeys([os.path.dirname(file), *bases] if beside_file else bases))
+
     for entry in entries:
-        name = entry.image_name.replace("\\", "/")
-        if entry.image is None and name:
-            for base in (os.path.dirname(entry.file), *bases) if beside_file else bases:
-                path = os.path.normpath(os.path.join(base, name))
+        if entry.image is None and entry.image_name:
+            for base in starts(entry.file):
+                path = os.path.normpath(os.path.join(base, entry.image_name.replace("\\", "/")))
                 if (beside_file or is_inside(path, base)) and os.path.isfile(path):
                     entry.image = path
                     break
@@ -152,7 +162,9 @@ class ImageIndex:
         *written_folders, written = parts(entry.image_name) or [""]
         home = os.path.dirname(entry.file)
         if entry.alone:
-            ranks = {folder: _closeness(home, folder) for folder in ([home] if home in places else places)}
+            # Video frames repeat their names in hundreds of folders, so the usual two are tried first.
+            usual = [folder for folder in (home, swap_folder(home, "labels", "images")) if folder in places]
+            ranks = {folder: _closeness(home, folder) for folder in usual or places}
             ranks = {folder: rank for folder, rank in ranks.items() if rank[0] >= 0}
         else:
             ranks = {folder: _closeness(os.path.splitext(entry.file)[0], folder) for folder in places}

@@ -119,6 +119,8 @@ def _move_to_image(table: np.ndarray, entry: Entry, header: Header, ignores_exif
     frame = stored if is_stored else upright
     if entry.relative:
         boxes *= np.tile(frame, 2)
+        # Tools keep six decimals of what were whole pixels.
+        np.copyto(boxes, boxes.round(), where=np.abs(boxes - boxes.round()) <= max(frame) * 1e-6)
     elif entry.size and entry.size != frame:
         sizes = "{} is {}x{}, not {}x{} as declared".format(entry.image, *frame, *entry.size)
         is_swapped = entry.size == frame[::-1]

@@ -86,7 +86,7 @@ def test_coco_classes_match_by_name_across_splits(tmp_path):
 
 def test_coco_id_0_crowds_areas_and_outlines(folder):
     boxes = [
-        (0, 10, 20, 40, 40, {"area": 700.5, "segmentation": [[0, 0, 1, 1, 2, 0]]}),
+        (0, "10", "20", "40", "40", {"area": 700.5, "segmentation": [[0, 0, 1, 1, 2, 0]]}),
         (1, 0, 0, 90, 90, {"iscrowd": 1, "segmentation": {"counts": "abc"}}),
         ("1", 0, 0, 0, 0, {"bbox": [], "segmentation": [[5, 5, 15, 5], [10, 25]]}),
         (7, 1, 1, 5, 5),
@@ -178,7 +178,8 @@ def test_yolo_boxes_outlines_keypoints_and_background(folder, name, content):
     ]
     write(folder / "a.txt", "\r\n".join(lines))
     write(photo(folder / "empty.jpg").with_suffix(".txt"), "")
-    photo(folder / "unlabelled.jpg")
+    for stem in ("unlabelled", "a.detected", "labels"):  # The last two are drawings by `detect` and `check`.
+        photo(folder / f"{stem}.jpg")
     data = load_dataset(folder)
     assert boxes_of(data) == {"a.jpg": [CAT] * 4, "empty.jpg": [], "unlabelled.jpg": []}
     assert data.classes == ("no", "cat")

@@ -49,8 +49,8 @@ def read_coco(path: str, document: dict) -> list[Entry]:
         if entry is None:
             message = f"no image has the id {item.get('image_id')!r}; the box is left out"
             strays.report("unknown image", message, row)
-        elif name is None:
-            message = f"no category has the id {item.get('category_id')!r}; the box is left out"
+        elif not name:
+            message = f"no named category has the id {item.get('category_id')!r}; the box is left out"
             entry.report("no class", message, row)
         else:
             _add_annotation(entry, row, name, item)
@@ -59,23 +59,28 @@ def read_coco(path: str, document: dict) -> list[Entry]:
 
 
 def _add_annotation(entry: Entry, row: int, name: str, item: dict) -> None:
-    box, outlines = item.get("bbox"), item.get("segmentation")
+    ignore = CROWD if is_set(item.get("iscrowd")) else 0
+    if not ignore and is_set(item.get("ignore") or item.get("difficult")):
+        ignore = DIFFICULT
+    try:  # Plain numbers, as nearly always, take half the time this way.
+        x, y, width, height = item["bbox"]
+        entry.values.fromlist([x, y, x + width, y + height, ignore, row, item.get("area", math.nan)])
+        entry.names.append(name)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        if corners := _unusual_corners(entry, row, item.get("bbox"), item.get("segmentation")):
+            area = item.get("area")
+            entry.add(row, name, corners, ignore, area if isinstance(area, int | float) else math.nan)
+
+
+def _unusual_corners(entry: Entry, row: int, box: Any, outlines: Any) -> list[float] | None:
     if isinstance(box, list) and len(box) == 4:
-        if corners := entry.numbers(row, box):
-            corners[2] += corners[0]
-            corners[3] += corners[1]
-    elif not box and outlines and isinstance(outlines, list):
+        values = entry.numbers(row, box)
+        return values and [*values[:2], values[0] + values[2], values[1] + values[3]]
+    if not box and outlines and isinstance(outlines, list):
         points = entry.numbers(row, [value for outline in outlines for value in outline])
-        corners = points and enclose(points)
-    else:
-        entry.report("unreadable box", f"bbox is {box!s:.80}, not [x, y, width, height]; it is left out", row)
-        return
-    if corners:
-        ignore = CROWD if is_set(item.get("iscrowd")) else 0
-        if not ignore and is_set(item.get("ignore") or item.get("difficult")):
-            ignore = DIFFICULT
-        area = item.get("area")
-        entry.add(row, name, corners, ignore, area if isinstance(area, int | float) else math.nan)
+        return points and enclose(points)
+    entry.report("unreadable box", f"bbox is {box!s:.80}, not [x, y, width, height]; it is left out", row)
+    return None
 
 
 def _key(id_: Any) -> Any:

@@ -14,7 +14,7 @@ _AREAS = ("rectangle", "polygon", "mask", "rotation", "oriented_rectangle", "cir
 
 def read_labelme(path: str, document: dict) -> list[Entry]:
     size = declared_size(document.get("imageWidth"), document.get("imageHeight"))
-    entry = Entry(path, document.get("imagePath") or "", size, alone=True)
+    entry = Entry(path, str(document.get("imagePath") or ""), size, alone=True)
     if document.get("imageData"):
         name = PureWindowsPath(entry.image_name or path).name
         entry.embedded = PackedImage(path, 0, name, functools.partial(_embedded_bytes, path))

@@ -98,12 +98,6 @@ def _locate(written: str, base: str, folder: str) -> str | None:
     return next((os.path.normpath(p) for p in order + as_written[1:] + last if os.path.exists(p)), None)
 
 
-def label_folder(image_folder: str) -> str:
-    """Ultralytics swaps the last `images` in a path for `labels`."""
-    before, found, after = (image_folder + os.sep).rpartition(f"{os.sep}images{os.sep}")
-    return os.path.normpath(os.path.join(before + os.sep, "labels", after)) if found else image_folder
-
-
 def choose_description(folder: str, descriptions: Sequence[Description]) -> Description | None:
     """The one that names the classes of the label files in `folder`."""
 
