@@ -29,6 +29,7 @@ class ConvNorm(keras.layers.Layer):
         self.kernel_size = kernel_size
         self.stride = stride
         self.relu = relu
+        self._folded = False
 
     def build(self, input_shape: tuple) -> None:
         channels = self.filters or input_shape[-1]
@@ -47,10 +48,22 @@ class ConvNorm(keras.layers.Layer):
             self.mean.assign(self.mean * 0.97 + 0.03 * mean)
             self.variance.assign(self.variance * 0.97 + 0.03 * variance)
             return tf.nn.relu(x) if self.relu else x
-        scale = self.gamma.value * tf.math.rsqrt(self.variance.value + _EPSILON)
-        bias = self.beta.value - self.mean.value * scale
-        x = tf.nn.bias_add(self._convolve(x, tf.cast(self.kernel.value * scale, x.dtype)), tf.cast(bias, x.dtype))
+        kernel, bias = self._kernel_and_bias()
+        x = tf.nn.bias_add(self._convolve(x, tf.cast(kernel, x.dtype)), tf.cast(bias, x.dtype))
         return tf.nn.relu(x) if self.relu else x
+
+    def fold(self) -> None:
+        """Folds the norm in for good. This is for an export's copy, which is neither trained nor saved."""
+        kernel, bias = self._kernel_and_bias()
+        self.kernel.assign(kernel)
+        self.beta.assign(bias)
+        self._folded = True
+
+    def _kernel_and_bias(self) -> tuple[tf.Tensor, tf.Tensor]:
+        if self._folded:
+            return self.kernel.value, self.beta.value
+        scale = self.gamma.value * tf.math.rsqrt(self.variance.value + _EPSILON)
+        return self.kernel.value * scale, self.beta.value - self.mean.value * scale
 
     def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         padding = "SAME"

@@ -105,6 +105,20 @@ class Network(keras.Model, Predictor):
         count = (inputs["images"] if isinstance(inputs, dict) else inputs).shape[0]
         return self.final_nms.compute_output_spec(None, keras.KerasTensor((count, None, None)))
 
+    def export(
+        self,
+        filepath: Any,
+        format: str = "tf_saved_model",
+        verbose: Any = None,
+        input_signature: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """Keras's `export` of `model(images)`. For TF Serving and TFLite, see `keras_frcnn.export`."""
+        # Keras would ask for an earlier call, and fix the image size at that call's.
+        shape = (None, None, None, 3) if format == "tf_saved_model" else (1, *self.config.image.size, 3)
+        input_signature = input_signature or [tf.TensorSpec(shape, tf.float32, "images")]
+        super().export(filepath, format, verbose, input_signature, **kwargs)
+
     def input_size(self, height: int, width: int) -> tuple[int, int]:
         return self.config.image.resized(height, width)
 
