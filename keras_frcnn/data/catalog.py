@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from keras_frcnn.data import folders
 from keras_frcnn.data.entries import Entry, note
-from keras_frcnn.data.folders import ImageIndex, fold, is_image, list_files, suffix
+from keras_frcnn.data.folders import DRAWN_SUFFIX, SHEET_NAME, ImageIndex, fold, is_image, list_files, suffix
 from keras_frcnn.data.formats import FORMATS, YOLO, Contents, image_sets_home, read_files
 from keras_frcnn.data.layouts import SplitLayout, list_name, listed_images
 from keras_frcnn.data.merging import merge
@@ -17,9 +17,8 @@ from keras_frcnn.data.records import is_ignore_region
 from keras_frcnn.errors import InputError
 
 NO_IMAGES = "no images"
-SHEET_NAME = "labels.jpg"
 # What `check` and `detect` may have drawn into the folder. As background, they would teach the opposite.
-_OWN_DRAWINGS = (os.sep + SHEET_NAME, ".detected.jpg")
+_OWN_DRAWINGS = (os.sep + SHEET_NAME, DRAWN_SUFFIX)
 
 
 @dataclass

@@ -18,7 +18,8 @@ def merge(contents: Contents) -> tuple[str, list[Entry], list[Entry]]:
     """The format that labels most images; an entry for each image; and entries that only carry problems."""
     counts = {name: len({e.image for e in entries} - {None}) for name, entries in contents.entries.items()}
     main, *others = sorted((name for name in FORMATS if counts[name]), key=lambda name: -counts[name])
-    claims, notes = defaultdict(list), []
+    claims: dict[object, list[Entry]] = defaultdict(list)
+    notes: list[Entry] = []
     for entry in contents.entries[main]:
         if entry.image is None and entry.wants_image:
             entry.report(
