@@ -56,6 +56,9 @@ class ProposalLayer(BoxLayer):
         ]
         boxes, scores = (tf.concat(parts, axis=1) for parts in zip(*levels, strict=True))
         groups = tf.concat([tf.fill(tf.shape(level[1]), index) for index, level in enumerate(levels)], axis=1)
+        if len(levels) > 1:
+            scores, order = best(scores, count * len(levels))
+            boxes, groups = take(boxes, order), take(groups, order)
         kept, valid = suppress(
             set_apart(boxes, groups, len(levels)),
             scores,

@@ -39,7 +39,10 @@ def set_apart(boxes: tf.Tensor, groups: tf.Tensor, group_count: int) -> tf.Tenso
 def suppress(
     boxes: tf.Tensor, scores: tf.Tensor, count: int, iou_threshold: float, floor: float = NO_SCORE / 2
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """NMS on each image's boxes that score above `floor`: [B, count] indices, and which of them are real."""
+    """NMS on each image's boxes that score above `floor`, which must come best first.
+
+    Returns [B, count] indices, and which of them are real.
+    """
 
     def suppress_one(image: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         # The op of `tf.image.non_max_suppression`, in the version that also returns its count: TFLite
@@ -49,12 +52,14 @@ def suppress(
             scores=image[1],
             max_output_size=count,
             iou_threshold=min(iou_threshold + 1e-7, 1.0),  # TFLite would drop an IoU equal to it.
-            score_threshold=floor,
+            score_threshold=0.0,
             pad_to_max_output_size=True,
         )
         return tf.reshape(indices, [count]), tf.range(count) < kept
 
-    boxes, scores = tf.stop_gradient(boxes), tf.stop_gradient(scores)
+    # Ranks stand in for the scores, since TFLite takes equal ones in another order than TensorFlow does.
+    ranks = tf.cast(tf.range(keras.ops.shape(scores)[1], 0, -1), tf.float32)
+    boxes, scores = tf.stop_gradient(boxes), tf.where(scores > floor, ranks, -1.0)
     if not boxes.shape[0]:
         signature = tf.TensorSpec([count], tf.int32), tf.TensorSpec([count], tf.bool)
         return tf.map_fn(suppress_one, (boxes, scores), fn_output_signature=signature)
