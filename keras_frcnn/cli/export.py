@@ -2,13 +2,36 @@
 
 import argparse
 
+from keras_frcnn.cli.sizes import parse_size
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .keras file")
-    parser.add_argument("out", metavar="OUT", help="a .tflite file, or a folder for TF Serving")
+    parser.add_argument("model", metavar="MODEL", help="a .keras file, or the folder that `train` wrote")
+    parser.add_argument(
+        "out", metavar="OUT", help="a .tflite file, or a folder to add a TF Serving version to"
+    )
+    parser.add_argument(
+        "--threshold",
+        metavar="T",
+        type=float,
+        help="the lowest score returned (default: the model's low floor)",
+    )
+    lite = parser.add_argument_group("TFLite")
+    lite.add_argument(
+        "--int8", action="store_true", help="quantize convolutions and dense layers; needs --data"
+    )
+    lite.add_argument("--float16", action="store_true", help="store the weights in half the room")
+    lite.add_argument(
+        "--size", metavar="HxW", type=parse_size, help="the input's size (default: the model's)"
+    )
+    data = parser.add_argument_group("labelled photos, to set int8's ranges and to measure the accuracy lost")
+    data.add_argument("--data", metavar="DATA", help="a folder or an annotation file, as for `train`")
+    data.add_argument("--split", metavar="S", help="the split to calibrate on (default: the training split)")
+    data.add_argument("--images", metavar="DIR", help="the pictures, where they cannot be found from DATA")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from keras_frcnn.exporting import export
 
-    print(export(arguments.model, arguments.out))
+    names = "int8", "float16", "data", "split", "images", "size", "threshold"
+    print(export(arguments.model, arguments.out, **{name: getattr(arguments, name) for name in names}))

@@ -1,5 +1,6 @@
 """TFLite files and TF Serving folders."""
 
+from keras_frcnn.exporting.checks import ExportError
 from keras_frcnn.exporting.run import ExportReport, export
 
-__all__ = ["ExportReport", "export"]
+__all__ = ["ExportError", "ExportReport", "export"]

@@ -1,15 +1,16 @@
 """Holds an export against the Keras model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from keras_frcnn.boxes import iou
 from keras_frcnn.errors import InputError
-from keras_frcnn.prediction import Found
+from keras_frcnn.prediction import Found, Predictor
 from keras_frcnn.runtime.resizing import resize
 
+_PHOTOS = 3
 _COMPARED = 20  # Of each image's detections. Further down, near ties decide which ones survive NMS.
 
 
@@ -27,37 +28,54 @@ FLOAT32 = Tolerance(iou=0.98, score=0.01, share=0.9)
 FLOAT16 = Tolerance(iou=0.8, score=0.25, share=0.7)
 
 
-def generated_photos(height: int, width: int, count: int = 2) -> list[np.ndarray]:
-    """Blotches at several scales. They have no flat area, in which equal scores would tie."""
-    random = np.random.default_rng(0)
+class Agreement(NamedTuple):
+    agreed: int
+    compared: int
 
-    def blotches(cells: int) -> np.ndarray:
-        return resize(random.uniform(-1, 1, (cells, cells, 3)), height, width)
-
-    photos = (128 + 90 * blotches(5) + 60 * blotches(13) + 30 * blotches(61) for _ in range(count))
-    return [
-        photo.clip(8, 247).astype(np.uint8) + random.integers(8, size=3, dtype=np.uint8) for photo in photos
-    ]
+    def __str__(self) -> str:
+        return f"Checked against Keras: {self.agreed} of {self.compared} detections agree."
 
 
-def require_same(
-    expected: Sequence[Found], found: Sequence[Found], tolerance: Tolerance, floor: float = 0.0
-) -> tuple[int, int]:
-    """How many of each side's best detections have a twin on the other, and of how many; or ExportError.
+class Reference:
+    """What a model with no score floor finds in some generated photos."""
 
-    `expected` was found with no score floor, and `found` with this one.
-    """
-    twins = []
-    for keras, exported in zip(expected, found, strict=True):
-        due = keras.scores > floor * (1 + tolerance.score)
-        twins += _have_twins(keras, exported, tolerance)[due][:_COMPARED].tolist()
-        twins += (_have_twins(exported, keras, tolerance) & (exported.scores >= floor))[:_COMPARED].tolist()
-    if sum(twins) < tolerance.share * len(twins):
-        raise ExportError(
-            f"The export differs from the Keras model: only {sum(twins)} of {len(twins)} detections agree. "
-            "Nothing was written."
-        )
-    return sum(twins), len(twins)
+    def __init__(self, model: Predictor, size: tuple[int, int]) -> None:
+        self.size = size
+        random = np.random.default_rng(0)
+        self.photos = [_blotches(size, random) for _ in range(_PHOTOS)]
+        self._found = model.find(self.photos)
+        if not any(len(found.scores) for found in self._found):
+            raise ExportError(
+                "The model gives no box at any score, so its weights are broken. Nothing was written."
+            )
+
+    def require_same(
+        self, find: Callable[[list[np.ndarray]], list[Found]], tolerance: Tolerance, floor: float = 0.0
+    ) -> Agreement:
+        """Each side's best detections must have twins on the other. `floor` is the export's."""
+        twins = []
+        for keras, exported in zip(self._found, find(self.photos), strict=True):
+            due = keras.scores > floor * (1 + tolerance.score)
+            twins += _have_twins(keras, exported, tolerance)[due][:_COMPARED].tolist()
+            twins += (_have_twins(exported, keras, tolerance) & (exported.scores >= floor))[
+                :_COMPARED
+            ].tolist()
+        if sum(twins) < tolerance.share * len(twins) - bool(floor):  # Above a floor there may be only a few.
+            raise ExportError(
+                f"The export differs from the Keras model: only {sum(twins)} of {len(twins)} detections agree. "
+                "Nothing was written."
+            )
+        return Agreement(sum(twins), len(twins))
+
+
+def _blotches(size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+    """Colours at several scales, with no flat area in which scores would tie."""
+    layers = ((5, 70), (13, 40), (61, 17))
+    photo = sum(
+        (resize(random.uniform(-depth, depth, (cells, cells, 3)), *size) for cells, depth in layers),
+        np.float32(128),
+    )
+    return np.asarray(photo, np.uint8)
 
 
 def _have_twins(these: Found, those: Found, tolerance: Tolerance) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from keras_frcnn.backbones.conv_norm import ConvNorm
 from keras_frcnn.boxes import far_corners
 from keras_frcnn.layers.image_sizes import whole_sizes
 from keras_frcnn.models import FasterRCNN
@@ -9,13 +10,21 @@ from keras_frcnn.models.saving import copy_model
 from keras_frcnn.runtime.contract import SWAP_AXES, Description
 
 
-def inference_copy(model: FasterRCNN, score_floor: float) -> FasterRCNN:
-    """A float32 copy with no optimizer."""
-    return copy_model(model, model.config.updated(output={"score_floor": score_floor}))
+def inference_copy(model: FasterRCNN) -> FasterRCNN:
+    """A float32 copy with no score floor: it finds something in any photo, so there is always a check."""
+    return copy_model(model, model.config.updated(output={"score_floor": 0.0}))
 
 
-def describe(model: FasterRCNN) -> Description:
-    return Description(tuple(model.classes), model.display_threshold, model.config.image)
+def fold_norms(model: FasterRCNN) -> None:
+    """Spares an export the work that `ConvNorm` does on each call. The model can then no longer be saved."""
+    for part in model.backbones_and_heads:
+        for layer in part.layers:
+            if isinstance(layer, ConvNorm):
+                layer.fold()
+
+
+def describe(model: FasterRCNN, floor: float) -> Description:
+    return Description(tuple(model.classes), max(model.display_threshold, floor), model.config.image)
 
 
 def detect(model: FasterRCNN, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:

@@ -8,6 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 Op = schema.BuiltinOperator
+Operator = schema.OperatorT
 _TYPES = {
     np.dtype(np.float32): schema.TensorType.FLOAT32,
     np.dtype(np.float16): schema.TensorType.FLOAT16,
@@ -28,14 +29,14 @@ class LiteGraph:
             operator.inputs, operator.outputs = operator.inputs.tolist(), operator.outputs.tolist()
 
     @property
-    def operators(self) -> list[schema.OperatorT]:
+    def operators(self) -> list[Operator]:
         return self.subgraph.operators
 
-    def kind(self, operator: schema.OperatorT) -> int:
+    def kind(self, operator: Operator) -> int:
         code = self.model.operatorCodes[operator.opcodeIndex]
         return max(code.builtinCode, code.deprecatedBuiltinCode)
 
-    def find(self, *kinds: int) -> list[schema.OperatorT]:
+    def find(self, *kinds: int) -> list[Operator]:
         return [operator for operator in self.operators if self.kind(operator) in kinds]
 
     def is_constant(self, tensor: int) -> bool:
@@ -44,6 +45,30 @@ class LiteGraph:
     def constant(self, tensor: int) -> np.ndarray:
         held = self.tensors[tensor]
         return self.model.buffers[held.buffer].data.view(_DTYPES[held.type]).reshape(held.shape)
+
+    def has_kernel(self, operator: Operator) -> bool:
+        is_layer = self.kind(operator) in (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
+        return is_layer and self.is_constant(operator.inputs[1])
+
+    def sources(self, operator: Operator) -> list[int]:
+        """The inputs of a layer, a sum, a padding, a pooling or a resizing that carry features."""
+        return operator.inputs[: 2 if self.kind(operator) == Op.ADD else 1]
+
+    def weights(self, operator: Operator) -> tuple[np.ndarray, np.ndarray]:
+        """Any layer's kernel as [outputs, taps, inputs to each], and its bias."""
+        kernel = self.constant(operator.inputs[1])
+        if self.kind(operator) == Op.DEPTHWISE_CONV_2D:
+            kernel = kernel.swapaxes(0, 3)
+        has_bias = operator.inputs[2] >= 0
+        bias = self.constant(operator.inputs[2]) if has_bias else np.zeros(len(kernel), np.float32)
+        return kernel.reshape(len(kernel), -1, kernel.shape[-1]), bias
+
+    def set_weights(self, operator: Operator, kernel: np.ndarray, bias: np.ndarray) -> None:
+        """Takes the form that `weights` gives. Other layers that shared the old weights keep them."""
+        if self.kind(operator) == Op.DEPTHWISE_CONV_2D:
+            kernel = kernel.swapaxes(0, 2)
+        kernel = kernel.reshape(self.tensors[operator.inputs[1]].shape)
+        operator.inputs[1:] = self.add_constant(kernel), self.add_constant(bias)
 
     def add_buffer(self, content: np.ndarray) -> int:
         buffer = schema.BufferT()
@@ -75,18 +100,20 @@ class LiteGraph:
         codes.append(code)
         return len(codes) - 1
 
-    def conversion(self, kind: int, version: int, source: int, target: int) -> schema.OperatorT:
+    def conversion(self, kind: int, version: int, source: int, target: int) -> Operator:
         """A QUANTIZE or DEQUANTIZE operator, for the caller to put in its place."""
-        operator = schema.OperatorT()
+        operator = Operator()
         operator.opcodeIndex, operator.inputs, operator.outputs = self.code(kind, version), [source], [target]
         return operator
 
-    def to_bytes(self) -> bytes:
-        """The file, without the tensors and buffers that editing left unused."""
+    def to_bytes(self, outputs: Sequence[int] | None = None) -> bytes:
+        """The file, without the tensors and buffers that editing left unused; optionally with other outputs."""
         model = copy.copy(self.model)
         subgraph = copy.copy(self.subgraph)
         model.subgraphs = [subgraph]
         model.signatureDefs, model.metadata = copy.deepcopy((model.signatureDefs or [], model.metadata or []))
+        if outputs is not None:
+            subgraph.outputs, model.signatureDefs = outputs, []
         subgraph.operators = [copy.copy(operator) for operator in self.operators]
         users = [subgraph, *subgraph.operators]
         tensors = sorted({int(tensor) for user in users for tensor in (*user.inputs, *user.outputs)} - {-1})

@@ -1,40 +1,153 @@
 """Writes an export, checks it, and only then gives it its name."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import tensorflow as tf
 
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.errors import InputError
 from keras_frcnn.exporting import checks, tflite
-from keras_frcnn.exporting.graph import describe, inference_copy
-from keras_frcnn.exporting.lite_graph import LiteGraph
+from keras_frcnn.exporting.accuracy import Accuracy, choose_images, measure, read_all
+from keras_frcnn.exporting.checks import Agreement, Reference
+from keras_frcnn.exporting.graph import describe, fold_norms, inference_copy
+from keras_frcnn.exporting.quantization import to_float16, to_int8
 from keras_frcnn.exporting.saved_model import versions, write_saved_model
 from keras_frcnn.exporting.served_detector import ServedDetector
+from keras_frcnn.exporting.settings import check_settings, is_tflite
 from keras_frcnn.files import atomic_path
-from keras_frcnn.models import FasterRCNN, load_model
-from keras_frcnn.runtime import LiteDetector
+from keras_frcnn.models import FasterRCNN
+from keras_frcnn.prediction import Predictor, open_predictor
+from keras_frcnn.runtime.lite_detector import LiteDetector, fit
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ExportReport:
-    path: Path
-    agreed: int
-    compared: int
+    """What `export` wrote and how it did in its check. As text, it is what the command prints."""
+
+    path: Path  # The file, or the new version's folder.
+    form: str
+    size_in_bytes: int
+    agreement: Agreement | None  # None for int8, which is judged by its accuracy.
+    accuracy: Accuracy | None  # None without data.
+
+    def __str__(self) -> str:
+        written = f"Wrote {self.path}: {self.form}, {self.size_in_bytes / 1e6:.1f} MB."
+        return "\n".join(str(line) for line in (written, self.agreement, self.accuracy) if line)
 
 
-def export(model: FasterRCNN | str | Path, path: str | Path) -> ExportReport:
-    model = model if isinstance(model, FasterRCNN) else load_model(model, compile=False)
-    path, floor = Path(path), model.config.output.score_floor
-    size = tflite.default_size(model.config.image)
-    photos = checks.generated_photos(*size)
-    expected = inference_copy(model, 0.0).find(photos)
-    copy = inference_copy(model, floor)
-    is_lite = path.suffix.lower() == ".tflite"
-    path = path if is_lite else path / str(max(versions(path), default=0) + 1)
+def export(
+    model: FasterRCNN | str | Path,
+    path: str | Path,
+    *,
+    int8: bool = False,
+    float16: bool = False,
+    data: Dataset | str | Path | None = None,
+    split: str | None = None,
+    images: str | Path | None = None,
+    size: int | tuple[int, int] | None = None,
+    threshold: float | None = None,
+) -> ExportReport:
+    """Writes a TFLite file if `path` ends in `.tflite`, else the next version in a TF Serving folder.
+
+    An export that does not find what the model finds raises `ExportError`, and replaces nothing.
+
+        export(model, "serving/cells")
+        print(export("cells.keras", "cells.tflite", int8=True, data="BCCD"))
+
+    Args:
+        int8: Quantizes a TFLite file's convolutions and dense layers. It needs `data`.
+        float16: Stores a TFLite file's weights in half the room.
+        data: Labelled photos, with `split` and `images` as for `train`. The training split sets int8's
+            ranges, and the validation split measures the accuracy that any export loses.
+        size: The height and width of a TFLite file's input. The graph resizes that as the model would.
+        threshold: The lowest score that leaves the graph. By default the model's own low floor.
+    """
+    path, size = Path(path), (size, size) if isinstance(size, int) else size
+    check_settings(path, int8, float16, data is not None, size, threshold)
+    source = _keras_model(model)
+    floor = source.config.output.score_floor if threshold is None else threshold
+    train, validation = (None, None) if data is None else choose_images(data, source.classes, split, images)
+    size = size or tflite.default_size(source.config.image)
+    if (seen_at := source.input_size(*size)) != tuple(size):
+        logger.info(
+            "The file takes %dx%d images, and resizes them to the %dx%d that the model works at.",
+            *size,
+            *seen_at,
+        )
+    if not is_tflite(path):
+        path /= str(max(versions(path), default=0) + 1)
+
     with atomic_path(path) as partial:
-        if is_lite:
-            tflite.write_tflite(LiteGraph(tflite.convert(copy, size)), describe(copy), partial)
+        copy = inference_copy(source)
+        reference = Reference(copy, size)
+        before = validation and measure(copy, validation, floor, "Keras")
+        fold_norms(copy)
+        if is_tflite(path):
+            form = f"TFLite in {'int8' if int8 else 'float16' if float16 else 'float32'}, input {size[0]}x{size[1]}"
+            written, agreement = _write_lite(
+                copy, floor, reference, partial, float16, train if int8 else None
+            )
         else:
-            write_saved_model(copy, partial, tf.constant(photos[0]))
-        found = (LiteDetector if is_lite else ServedDetector)(partial).find(photos)
-        return ExportReport(path, *checks.require_same(expected, found, checks.FLOAT32, floor))
+            form = "SavedModel for TF Serving"
+            written, agreement = _write_served(copy, floor, reference, partial)
+        accuracy = None
+        if validation and before:
+            accuracy = Accuracy(
+                len(validation), validation.split, before, measure(written, validation, floor, "the export")
+            )
+            accuracy.require_sound()
+        del written  # Windows cannot rename a file that is open.
+    size_in_bytes = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+    return ExportReport(path, form, size_in_bytes, agreement, accuracy)
+
+
+def _keras_model(model: FasterRCNN | str | Path) -> FasterRCNN:
+    opened = open_predictor(model) if isinstance(model, str | Path) else model
+    if not isinstance(opened, FasterRCNN):
+        raise InputError(f"Exports are made from a Faster R-CNN or its .keras file, and {model} is neither")
+    return opened
+
+
+def _write_served(
+    model: FasterRCNN, floor: float, reference: Reference, folder: Path
+) -> tuple[Predictor, Agreement]:
+    write_saved_model(model, floor, tf.constant(reference.photos[0]), folder)
+    served = ServedDetector(folder)
+    reference.require_same(served.find, checks.FLOAT32, floor)
+    served.module.score_floor.assign(0.0)
+    reference.require_same(served.find, checks.FLOAT32)
+    return served, reference.require_same(served.find_through_decoder, checks.FLOAT32)
+
+
+def _write_lite(
+    model: FasterRCNN,
+    floor: float,
+    reference: Reference,
+    path: Path,
+    float16: bool,
+    calibration: Dataset | None,
+) -> tuple[Predictor, Agreement | None]:
+    graph, description = tflite.convert(model, reference.size), describe(model, floor)
+
+    def write(floor: float) -> LiteDetector:
+        tflite.set_score_floor(graph, floor)
+        tflite.write_tflite(graph, description, path)
+        return LiteDetector(path)
+
+    tolerance = checks.FLOAT32
+    agreement = reference.require_same(write(0.0).find, tolerance)
+    if calibration:
+        photos = read_all(calibration, "Calibrating")
+        to_int8(graph, (fit(photo, reference.size, description.image) for photo in photos))
+        return write(floor), None
+    if float16:
+        to_float16(graph)
+        tolerance = checks.FLOAT16
+        agreement = reference.require_same(write(0.0).find, tolerance)
+    written = write(floor)
+    reference.require_same(written.find, tolerance, floor)
+    return written, agreement

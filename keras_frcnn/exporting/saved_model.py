@@ -20,13 +20,13 @@ def versions(base: Path) -> dict[int, Path]:
     return {int(path.name): path for path in base.glob("[0-9]*") if path.name.isdecimal()}
 
 
-def write_saved_model(model: FasterRCNN, folder: Path, photo: tf.Tensor) -> None:
+def write_saved_model(model: FasterRCNN, floor: float, photo: tf.Tensor, folder: Path) -> None:
     """Takes an `inference_copy`. The warm-up requests hold the photo."""
-    module = _serving_module(model)
+    module = _serving_module(model, floor)
     tf.saved_model.save(module, folder, {ENCODED_SIGNATURE: module.encoded, PIXELS_SIGNATURE: module.pixels})
     extra = folder / EXTRA_FOLDER
     extra.mkdir()
-    (extra / DESCRIPTION_FILE).write_text(describe(model).to_json())
+    (extra / DESCRIPTION_FILE).write_text(describe(model, floor).to_json())
     requests = [
         (ENCODED_SIGNATURE, "image_bytes", tf.io.encode_jpeg(photo)[None]),
         (PIXELS_SIGNATURE, "pixels", photo[None]),
@@ -34,12 +34,12 @@ def write_saved_model(model: FasterRCNN, folder: Path, photo: tf.Tensor) -> None
     write_warmup(extra / "tf_serving_warmup_requests", requests)
 
 
-def _serving_module(model: FasterRCNN) -> tf.Module:
+def _serving_module(model: FasterRCNN, floor: float) -> tf.Module:
     config = model.config.image
     module = tf.Module()
-    module.weights = [weight.value for weight in model.weights]
+    module.weights = [weight.value for part in model.backbones_and_heads for weight in part.weights]
     # A variable, so that the export's own check can lower it in its loaded copy.
-    module.score_floor = tf.Variable(model.config.output.score_floor, trainable=False, dtype=tf.float32)
+    module.score_floor = tf.Variable(floor, trainable=False, dtype=tf.float32)
     model.final_nms.score_floor = module.score_floor
     size = (None, None) if config.keep_aspect else config.size
     batch = 1 if config.keep_aspect else None

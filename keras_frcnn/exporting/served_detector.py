@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_frcnn.errors import InputError
-from keras_frcnn.exporting.saved_model import EXTRA_FOLDER, PIXELS_SIGNATURE, versions
+from keras_frcnn.exporting.saved_model import ENCODED_SIGNATURE, EXTRA_FOLDER, PIXELS_SIGNATURE, versions
 from keras_frcnn.prediction import Found, Predictor
 from keras_frcnn.runtime.contract import DESCRIPTION_FILE, Description, first, in_pixels
 
@@ -40,6 +40,12 @@ class ServedDetector(Predictor):
     def find(self, images: Sequence[np.ndarray]) -> list[Found]:
         run = self.module.signatures[PIXELS_SIGNATURE]
         return [read_answer(run(pixels=tf.constant(image[None])), 0, image.shape) for image in images]
+
+    def find_through_decoder(self, images: Sequence[np.ndarray]) -> list[Found]:
+        """`find` as one request of PNG files to the default signature."""
+        encoded = tf.stack([tf.io.encode_png(image, compression=0) for image in images])
+        answer = self.module.signatures[ENCODED_SIGNATURE](image_bytes=encoded)
+        return [read_answer(answer, index, image.shape) for index, image in enumerate(images)]
 
 
 def read_answer(answer: dict[str, tf.Tensor], index: int, shape: Sequence[int]) -> Found:

@@ -1,11 +1,13 @@
 """From a model to a TFLite graph, and from that to a file with labels and metadata."""
 
+import re
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
+from tensorflow.lite.python.convert_phase import ConverterError
 
 from keras_frcnn.config import ImageConfig
 from keras_frcnn.errors import InputError
@@ -21,7 +23,7 @@ def default_size(config: ImageConfig) -> tuple[int, int]:
     return config.resized(3 * config.size[0], 4 * config.size[0])
 
 
-def convert(model: FasterRCNN, size: tuple[int, int]) -> bytes:
+def convert(model: FasterRCNN, size: tuple[int, int]) -> LiteGraph:
     """The float32 graph of an `inference_copy` for one input size, in built-in ops."""
 
     def run(image: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -31,16 +33,42 @@ def convert(model: FasterRCNN, size: tuple[int, int]) -> bytes:
     traced = tf.function(run, autograph=False).get_concrete_function(
         tf.TensorSpec([1, *size, 3], name="image")
     )
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
+    converter = tf.lite.TFLiteConverter([traced])
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    content = converter.convert()
+    try:
+        content = converter.convert()
+    except ConverterError as error:
+        missing = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error)))))
+        if not missing:
+            raise
+        raise InputError(
+            f"The model's trunk needs ops that TFLite does not have built in: {missing}."
+        ) from None
     if schema.Model.GetRootAs(content).SubgraphsLength() != 1:
         raise InputError("The model's trunk holds a loop or a branch, which MediaPipe cannot run.")
-    return content
+    graph = LiteGraph(content)
+    _repeat_colour_constants(graph)
+    return graph
+
+
+def _repeat_colour_constants(graph: LiteGraph) -> None:
+    """Spreads the mean and deviation along a row: XNNPACK would work through the pixels three values a time."""
+    for operator in graph.find(Op.ADD, Op.SUB, Op.MUL):
+        pixels, colour = (graph.tensors[tensor].shape for tensor in operator.inputs)
+        if (
+            len(pixels) == 4
+            and pixels[-1] == 3
+            and list(colour) == [3]
+            and graph.is_constant(operator.inputs[1])
+        ):
+            operator.inputs[1] = graph.add_constant(
+                np.tile(graph.constant(operator.inputs[1]), (pixels[2], 1))
+            )
 
 
 def set_score_floor(graph: LiteGraph, floor: float) -> None:
-    graph.find(Op.NON_MAX_SUPPRESSION_V4)[-1].inputs[4] = graph.add_constant(np.array(floor, np.float32))
+    """The graph's last `>` is the one that holds the final scores against the floor."""
+    graph.find(Op.GREATER)[-1].inputs[1] = graph.add_constant(np.array(floor, np.float32))
 
 
 def write_tflite(graph: LiteGraph, description: Description, path: Path) -> None:

@@ -1,0 +1,93 @@
+"""The user's photos in an export: some to set int8's ranges, and others to measure what was lost."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.data.loading import load_training_data
+from keras_frcnn.data.splits import TEST
+from keras_frcnn.errors import InputError
+from keras_frcnn.evaluation.coco import average_precision
+from keras_frcnn.exporting.checks import ExportError
+from keras_frcnn.prediction import Found, Predictor, read_ahead
+
+logger = logging.getLogger(__name__)
+
+_CALIBRATION_IMAGES = 100
+_MEASURED_IMAGES = 300
+_NOTABLE_LOSS = 0.02
+# An export is broken if it loses both this much AP and this share of it.
+_FATAL_LOSS, _FATAL_SHARE = 0.05, 0.25
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """COCO's `ap` and `ap50` of the Keras model and of its export, on the same images."""
+
+    images: int
+    split: str | None
+    keras: dict[str, float]
+    export: dict[str, float]
+
+    @property
+    def lost(self) -> float:
+        return self.keras["ap"] - self.export["ap"]
+
+    def __str__(self) -> str:
+        return (
+            f"On {self.images} {f'{self.split} ' if self.split else ''}images: "
+            f"AP {self.export['ap']:.4f} against Keras's {self.keras['ap']:.4f}, "
+            f"AP50 {self.export['ap50']:.4f} against {self.keras['ap50']:.4f}. AP lost: {self.lost:.4f}."
+        )
+
+    def require_sound(self) -> None:
+        if self.lost > max(_FATAL_LOSS, _FATAL_SHARE * self.keras["ap"]):
+            raise ExportError(f"The export loses too much, and was not written. {self}")
+        if self.lost > _NOTABLE_LOSS:
+            logger.warning("The export loses %.3f AP on these images.", self.lost)
+
+
+def choose_images(
+    data: Dataset | str | Path, classes: Iterable[str], split: str | None, images: str | Path | None
+) -> tuple[Dataset, Dataset]:
+    """Samples to calibrate on and to measure on. Test images are used only if nothing else is given."""
+    if isinstance(data, Dataset):
+        if split is not None or images is not None:
+            raise InputError("`split` and `images` apply to a path; give them to load_dataset instead")
+        untested = [index for index, record in enumerate(data) if TEST not in record.splits]
+        train = validation = data.subset(untested) if untested else data
+    else:
+        train, validation = load_training_data(data, split=split, images=images)
+    known = tuple(classes)
+    if not any(count for name, count in validation.class_counts().items() if name in known):
+        raise InputError(f"The data has no box of the model's classes ({', '.join(known)}) to measure on")
+    validation = validation.with_classes(dict.fromkeys([*known, *validation.classes]))
+    # Where both are one set, opposite ends of one shuffle overlap the least.
+    return (
+        train.subset(_shuffled(train)[:_CALIBRATION_IMAGES]),
+        validation.subset(_shuffled(validation)[-_MEASURED_IMAGES:]),
+    )
+
+
+def read_all(data: Dataset, activity: str) -> Iterator[np.ndarray]:
+    with tqdm(total=len(data), desc=activity, unit="image", leave=False, disable=None) as bar:
+        for _, batch in read_ahead((record, record.read()) for record in data):
+            yield from batch
+            bar.update(len(batch))
+
+
+def measure(model: Predictor, data: Dataset, floor: float, name: str) -> dict[str, float]:
+    found = []
+    for pixels in read_all(data, f"Scoring {name}"):
+        (everything,) = model.find([pixels])
+        found.append(Found(*(column[everything.scores > floor] for column in everything)))
+    return average_precision(data.records, found, len(data.classes))
+
+
+def _shuffled(data: Dataset) -> list[int]:
+    return np.random.default_rng(0).permutation(len(data)).tolist()

@@ -1,0 +1,116 @@
+"""float16 weights, and int8 weights and activations, for the convolutions and dense layers alone.
+
+TensorFlow's converter would round anchors and coordinates too, which int8 does not survive and float16
+shifts by a pixel. The scheme is TFLite's own: weights symmetric for each channel, activations with a scale
+and a zero point for each tensor.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from keras_frcnn.exporting.calibration import Seen, observe
+from keras_frcnn.exporting.equalization import equalize
+from keras_frcnn.exporting.lite_graph import LiteGraph, Op, Operator
+
+# Operators, with the version that first ran them in int8 with a scale for each channel.
+_WEIGHTED = {Op.CONV_2D: 3, Op.DEPTHWISE_CONV_2D: 3, Op.FULLY_CONNECTED: 12}
+_KEEP_SCALE = {Op.PAD: 2, Op.MAX_POOL_2D: 2, Op.RESIZE_BILINEAR: 3, Op.RESIZE_NEAREST_NEIGHBOR: 3}
+_VERSIONS = _WEIGHTED | _KEEP_SCALE | {Op.ADD: 2}
+
+
+def to_float16(graph: LiteGraph) -> None:
+    """Stores the kernels in half the room; the runtime widens them when it loads."""
+    widening = []
+    for kernel in sorted({operator.inputs[1] for operator in graph.operators if graph.has_kernel(operator)}):
+        values = graph.constant(kernel)
+        if np.abs(values).max() <= np.finfo(np.float16).max:
+            half = graph.add_constant(values.astype(np.float16))
+            graph.tensors[kernel].buffer = 0
+            widening.append(graph.conversion(Op.DEQUANTIZE, 3, half, kernel))
+    graph.operators[:0] = widening
+
+
+def to_int8(graph: LiteGraph, inputs: Iterable[np.ndarray]) -> None:
+    """Quantizes the layers and what joins them, with ranges taken from these [H, W, 3] inputs."""
+    chosen = _int8_operators(graph)
+    tensors = sorted({tensor for each in chosen for tensor in (*graph.sources(each), *each.outputs)})
+    seen = observe(graph, tensors, inputs)
+    equalize(graph, chosen, seen)
+    _rewrite(graph, chosen, seen)
+
+
+def _int8_operators(graph: LiteGraph) -> list[Operator]:
+    """Layers with weights, and the padding, pooling, resizing and sums of their outputs."""
+    chosen: list[Operator] = []
+    made: set[int] = set()
+    for operator in graph.find(*_VERSIONS):
+        joins_layers = graph.kind(operator) not in _WEIGHTED and made.issuperset(graph.sources(operator))
+        if joins_layers or graph.has_kernel(operator):
+            chosen.append(operator)
+            made.update(operator.outputs)
+    return chosen
+
+
+def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) -> None:
+    """Gives the chosen operators int8 tensors, with conversions where they meet the others."""
+    read_as_float = {tensor for each in graph.operators if each not in chosen for tensor in each.inputs}
+    twins: dict[int, int] = {}  # The int8 form of each float tensor.
+
+    def twin(tensor: int, quantization: schema.QuantizationParametersT | None = None) -> int:
+        twins[tensor] = graph.add_tensor(graph.tensors[tensor].shape, np.int8)
+        graph.tensors[twins[tensor]].quantization = quantization or _covering(seen[tensor])
+        return twins[tensor]
+
+    operators = []
+    for operator in graph.operators:
+        if operator not in chosen:
+            operators.append(operator)
+            continue
+        kind, sources, (output,) = graph.kind(operator), graph.sources(operator), operator.outputs
+        for place, source in enumerate(sources):
+            if source not in twins:
+                operators.append(graph.conversion(Op.QUANTIZE, 2, source, twin(source)))
+            operator.inputs[place] = twins[source]
+        incoming = graph.tensors[operator.inputs[0]].quantization
+        if kind in _WEIGHTED:
+            _round_weights(graph, operator, incoming.scale[0], seen[sources[0]].mean.mean(axis=0))
+        operator.outputs = [twin(output, incoming if kind in _KEEP_SCALE else None)]
+        operator.opcodeIndex = graph.code(kind, _VERSIONS[kind])
+        operators.append(operator)
+        if output in read_as_float:
+            operators.append(graph.conversion(Op.DEQUANTIZE, 2, twins[output], output))
+    graph.subgraph.operators = operators
+
+
+def _covering(seen: Seen) -> schema.QuantizationParametersT:
+    """256 steps over all that was seen, with 0 exactly on one of them."""
+    low = min(seen.low.min(), 0)
+    scale = max(max(seen.high.max(), 0) - low, 1e-6) / 255
+    return _parameters(np.array([scale]), round(-128 - low / scale))
+
+
+def _round_weights(graph: LiteGraph, operator: Operator, input_scale: float, input_mean: np.ndarray) -> None:
+    kernel, bias = graph.weights(operator)
+    depthwise = graph.kind(operator) == Op.DEPTHWISE_CONV_2D
+    # A nearly dead channel gets a coarser scale, or its bias would overflow 32 bits.
+    scales = np.maximum(np.abs(kernel).max(axis=(1, 2)) / 127, np.abs(bias) / input_scale / 2**29).clip(1e-9)
+    rounded = np.round(kernel / scales[:, None, None])
+    # Rounding moves each channel's mean, and the bias moves it back (Nagel et al., 2019).
+    error = (rounded * scales[:, None, None] - kernel).sum(axis=1)
+    bias = bias - (
+        error[:, 0] * input_mean.repeat(len(bias) // len(input_mean)) if depthwise else error @ input_mean
+    )
+    graph.set_weights(
+        operator, rounded.astype(np.int8), np.round(bias / (scales * input_scale)).astype(np.int32)
+    )
+    graph.tensors[operator.inputs[1]].quantization = _parameters(scales, axis=3 if depthwise else 0)
+    graph.tensors[operator.inputs[2]].quantization = _parameters(scales * input_scale)
+
+
+def _parameters(scales: np.ndarray, zero_point: int = 0, axis: int = 0) -> schema.QuantizationParametersT:
+    parameters = schema.QuantizationParametersT()
+    parameters.scale, parameters.quantizedDimension = scales.astype(np.float32), axis
+    parameters.zeroPoint = np.full(len(scales), zero_point, np.int64)
+    return parameters

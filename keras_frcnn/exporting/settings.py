@@ -1,0 +1,52 @@
+"""Refuses settings that cannot work, before any slow step."""
+
+from pathlib import Path
+
+from keras_frcnn.errors import InputError
+from keras_frcnn.prediction import check_threshold
+
+_OTHER_FORMATS = (".keras", ".h5", ".onnx", ".pb", ".lite", ".pt", ".pth", ".mlmodel", ".mlpackage", ".task")
+_MIN_SIDE, _MAX_SIDE = 32, 8192
+
+
+def is_tflite(path: Path) -> bool:
+    return path.suffix.lower() == ".tflite"
+
+
+def check_settings(
+    path: Path,
+    int8: bool,
+    float16: bool,
+    has_data: bool,
+    size: tuple[int, int] | None,
+    threshold: float | None,
+) -> None:
+    if threshold is not None:
+        check_threshold(threshold)
+    if not is_tflite(path):
+        _check_serving_folder(path)
+        if int8 or float16 or size:
+            raise InputError(
+                f"--int8, --float16 and --size are for TFLite, and {path} does not end in .tflite"
+            )
+    elif path.is_dir():
+        raise InputError(f"{path} is a folder, so no TFLite file can be written there")
+    if int8 and float16:
+        raise InputError("Choose one of --int8 and --float16")
+    if int8 and not has_data:
+        raise InputError("--int8 needs --data: the training photos set its ranges")
+    if size and not _MIN_SIDE <= min(size) <= max(size) <= _MAX_SIDE:
+        raise InputError(
+            f"Each side of --size must be from {_MIN_SIDE} to {_MAX_SIDE}, not {size[0]}x{size[1]}"
+        )
+
+
+def _check_serving_folder(path: Path) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS and not path.is_dir():
+        raise InputError(
+            f"There is no export to {path.suffix}: name a .tflite file, or a folder for TF Serving"
+        )
+    if path.is_file():
+        raise InputError(f"{path} is a file: name a .tflite file, or a folder for TF Serving")
+    if (path / "saved_model.pb").exists():
+        raise InputError(f"{path} is itself a SavedModel: name the folder that holds the numbered versions")
