@@ -59,7 +59,9 @@ def extract_trunk(
             raise InputError(f"The backbone has no layer {name!r}. The closest names are {', '.join(close)}.")
     try:
         trunk = copy_trunk(model, names, bgr)
-        maps = keras.tree.flatten(trunk.compute_output_spec(keras.KerasTensor((1, _PROBE_SIZE, _PROBE_SIZE, 3))))
+        maps = keras.tree.flatten(
+            trunk.compute_output_spec(keras.KerasTensor((1, _PROBE_SIZE, _PROBE_SIZE, 3)))
+        )
     except (ValueError, TypeError, RuntimeError, NotImplementedError) as error:
         raise InputError(
             f"Up to its feature layers, the backbone must take RGB images of any size: {_one_line(error)}"

@@ -63,7 +63,10 @@ def input_scaling(model: keras.Model, preprocess: Preprocess) -> Scaling:
 def _recognized(model: keras.Model) -> str:
     layers = all_layers(model)
     before_convolutions = itertools.takewhile(lambda layer: not hasattr(layer, "kernel_size"), layers)
-    if any(isinstance(layer, keras.layers.Rescaling | keras.layers.Normalization) for layer in before_convolutions):
+    if any(
+        isinstance(layer, keras.layers.Rescaling | keras.layers.Normalization)
+        for layer in before_convolutions
+    ):
         return "none"
     names = {layer.name for layer in layers}
     for name, mode in _FAMILIES.items():

@@ -18,10 +18,14 @@ def resnet50(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
     return features
 
 
-def _bottleneck(x: keras.KerasTensor, width: int, stride: int, trainable: bool, name: str) -> keras.KerasTensor:
+def _bottleneck(
+    x: keras.KerasTensor, width: int, stride: int, trainable: bool, name: str
+) -> keras.KerasTensor:
     shortcut = x
     if x.shape[-1] != 4 * width:
-        shortcut = ConvNorm(4 * width, 1, stride, relu=False, trainable=trainable, name=f"{name}.downsample.0")(x)
+        shortcut = ConvNorm(
+            4 * width, 1, stride, relu=False, trainable=trainable, name=f"{name}.downsample.0"
+        )(x)
     x = ConvNorm(width, trainable=trainable, name=f"{name}.conv1")(x)
     x = ConvNorm(width, 3, stride, trainable=trainable, name=f"{name}.conv2")(x)
     x = ConvNorm(4 * width, relu=False, trainable=trainable, name=f"{name}.conv3")(x)

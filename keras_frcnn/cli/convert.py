@@ -38,7 +38,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{out} must end in .keras. `keras-frcnn export` makes the other forms from that.")
     names = {field.name for field in dataclasses.fields(Settings)}
     settings = {name: value for name, value in vars(arguments).items() if name in names}
-    model = from_torchvision(arguments.checkpoint, arguments.classes and _names(arguments.classes), **settings)
+    model = from_torchvision(
+        arguments.checkpoint, arguments.classes and _names(arguments.classes), **settings
+    )
     with atomic_path(out) as partial:
         model.save(partial)
     print(out)

@@ -27,7 +27,9 @@ def name_outputs(count: int, classes: Sequence[str] | None) -> dict[int, str]:
         logger.info("The checkpoint has COCO's %d outputs, so it gets COCO's class names.", count)
         classes = _COCO
     elif classes is None:
-        logger.warning("A checkpoint holds no class names. With none given, they are its labels, 1 to %d.", count - 1)
+        logger.warning(
+            "A checkpoint holds no class names. With none given, they are its labels, 1 to %d.", count - 1
+        )
         classes = [str(label) for label in range(1, count)]
     elif isinstance(classes, str):
         raise InputError(f"classes must be a list of names, not the text {classes!r}.")

@@ -43,7 +43,11 @@ def from_torchvision(source: Any, classes: Sequence[str] | None = None, **settin
     is_live = hasattr(source, "state_dict")
     theirs = read_detector(source.state_dict() if is_live else source)
     # torchvision runs its first COCO weights with no epsilon.
-    known = Settings.of_model(source) if is_live else Settings(norm_eps=0 if is_published_v1(source) else _EPSILON)
+    known = (
+        Settings.of_model(source)
+        if is_live
+        else Settings(norm_eps=0 if is_published_v1(source) else _EPSILON)
+    )
     chosen = known.changed(settings)
     output_count = len(theirs[CLASSIFIER])
     names = name_outputs(output_count, classes)
@@ -71,7 +75,9 @@ def _take_trunk(theirs: Weights, epsilon: float) -> Weights:
     ours = {key.removeprefix(_BODY): theirs.pop(key) for key in list(theirs) if re.match(pattern, key)}
     for norm in [key.removesuffix(".running_var") for key in ours if key.endswith(".running_var")]:
         variance = ours[f"{norm}.running_var"].astype(np.float64)
-        ours[f"{norm}.weight"] = ours[f"{norm}.weight"] * np.sqrt((variance + _EPSILON) / (variance + epsilon))
+        ours[f"{norm}.weight"] = ours[f"{norm}.weight"] * np.sqrt(
+            (variance + _EPSILON) / (variance + epsilon)
+        )
     return ours
 
 
@@ -84,7 +90,9 @@ def _take_pyramid(theirs: Weights, config: ModelConfig) -> Weights:
 
 
 def _take_rpn(theirs: Weights) -> Weights:
-    ours = _take(theirs, "rpn.head.cls_logits", "rpn_logits") | _take(theirs, "rpn.head.bbox_pred", "rpn_deltas")
+    ours = _take(theirs, "rpn.head.cls_logits", "rpn_logits") | _take(
+        theirs, "rpn.head.bbox_pred", "rpn_deltas"
+    )
     for index in range(len(_layers(theirs, r"rpn\.head\.conv\.\d+\.0"))):
         ours |= _take_block(theirs, f"rpn.head.conv.{index}", f"rpn_conv_{index}")
     return ours

@@ -38,6 +38,10 @@ class Settings:
         for name in ("rpn_pre_nms_top_n_test", "rpn_post_nms_top_n_test", "box_detections_per_img"):
             if getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 1, not {getattr(self, name)}.")
+        if not (len(self.image_mean) == len(self.image_std) == 3 and min(self.image_std) > 0):
+            raise InputError("image_mean and image_std need three numbers each, and the latter's above 0.")
+        if not self.norm_eps >= 0:
+            raise InputError(f"norm_eps must be at least 0, not {self.norm_eps}.")
 
     @classmethod
     def of_model(cls, model: Any) -> "Settings":

@@ -1,0 +1,50 @@
+"""Each preset's trunk, as `from_preset` loads it, against timm on a real photo."""
+
+import keras
+import numpy as np
+import pytest
+
+import keras_frcnn as frcnn
+from keras_frcnn.presets import PRESETS
+
+pytestmark = pytest.mark.external
+
+
+def timm_model_and_input(torch, timm, preset, photo):
+    model = (
+        timm.create_model(f"hf_hub:{PRESETS[preset].weights}", pretrained=True).eval().requires_grad_(False)
+    )
+    scaled = (photo / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
+    return model, torch.tensor(scaled, dtype=torch.float32).permute(2, 0, 1)[None]
+
+
+def assert_same_map(ours, theirs, record_property):
+    theirs = theirs.permute(0, 2, 3, 1).numpy()
+    assert theirs.std() > 0.01
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3, strict=True)
+    record_property("largest_difference", float(abs(ours - theirs).max()))
+
+
+@pytest.mark.parametrize("preset", ["mobile", "resnet50"])
+def test_the_maps_under_the_pyramid(torch, timm, photos, preset, record_property):
+    photo = photos[1][:299]  # Both sides are odd, where padding rules part ways.
+    theirs, pixels = timm_model_and_input(torch, timm, preset, photo)
+    model = frcnn.FasterRCNN.from_preset(preset, classes=["cat"])
+    maps = [model.backbone.get_layer(f"lateral_{stride}").input for stride in (8, 16, 32)]
+    ours = keras.Model(model.backbone.input, maps)(np.float32(photo[None]))
+    expected = theirs.forward_intermediates(pixels, intermediates_only=True)[-3:]
+    for one, other in zip(ours, expected, strict=True):
+        assert_same_map(one.numpy(), other, record_property)
+
+
+def test_vgg16_and_the_two_wide_layers_of_its_detector(torch, timm, photos, record_property):
+    photo = photos[1][40:264, 100:324]
+    theirs, pixels = timm_model_and_input(torch, timm, "vgg16", photo)
+    model = frcnn.FasterRCNN.from_preset("vgg16", classes=["cat"])
+    features = model.features(np.float32(photo[None]))
+    assert_same_map(features[0].numpy(), theirs.features[:-1](pixels), record_property)
+
+    # Pooling a 14x14 map to 7x7 is what the classifier's last pooling layer does.
+    fc7 = keras.Model(model.box_head.input, model.box_head.get_layer("fc7").output)
+    ours = fc7({"features": features, "boxes": keras.ops.array([[[0.0, 0, 208, 208]]])}).numpy()
+    assert_same_map(ours[:, None, None], theirs.pre_logits(theirs.features(pixels)), record_property)
