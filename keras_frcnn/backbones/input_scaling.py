@@ -1,4 +1,4 @@
-"""How a user's own trunk wants its pixels."""
+"""The scale of the numbers that enter a user's own trunk, and of those inside an untrained one."""
 
 import itertools
 import logging
@@ -60,6 +60,25 @@ def input_scaling(model: keras.Model, preprocess: Preprocess) -> Scaling:
     return _MODES[mode]
 
 
+def settle_untrained_norms(trunk: keras.Model, scaling: Scaling) -> None:
+    """Gives BatchNorm layers that have never seen data the statistics of some random pictures.
+
+    Fixed at mean 0 and variance 1, they let the signal of a random MobileNetV2 fade to 1e-12.
+    """
+    norms = [layer for layer in trunk.layers if isinstance(layer, keras.layers.BatchNormalization)]
+    if not norms or any(
+        np.any(norm.moving_mean) or np.any(norm.moving_variance.numpy() - 1) for norm in norms
+    ):
+        return
+    logger.warning("The backbone is untrained, so it starts from random weights.")
+    rng = np.random.default_rng(0)
+    blotches = (rng.normal(0, 32, (8, side, side, 3)).astype(np.float32) for side in (1, 4, 16, 64))
+    pictures = 128 + sum(keras.ops.image.resize(blotch, (128, 128)) for blotch in blotches)
+    for norm in norms:
+        norm.momentum = 0.0  # Nothing uses it after this pass.
+    trunk((pictures - scaling.mean) / scaling.std, training=True)
+
+
 def _recognized(model: keras.Model) -> str:
     layers = all_layers(model)
     before_convolutions = itertools.takewhile(lambda layer: not hasattr(layer, "kernel_size"), layers)
@@ -73,7 +92,8 @@ def _recognized(model: keras.Model) -> str:
         if name in names:
             return mode
     logger.warning(
-        "%s gets its pixels scaled by ImageNet's mean and deviation. If it was trained otherwise, give `preprocess`.",
+        "%s gets its pixels scaled by ImageNet's mean and deviation. "
+        "If it was trained otherwise, give `preprocess`.",
         model.name,
     )
     return "torch"
@@ -92,5 +112,5 @@ def _measured(preprocess: Callable[[np.ndarray], Any]) -> Scaling:
             if np.allclose((rgb - black) * std, pixels, atol=0.01):
                 return Scaling(tuple((-black * std).tolist()), tuple(std.tolist()), bgr)
     raise InputError(
-        "preprocess may only scale, shift and reverse the three channels. Put anything else into the backbone."
+        "preprocess may only scale, shift and reverse the channels. Put anything else into the backbone."
     )

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_frcnn.backbones import trunk_layers
 from keras_frcnn.backbones.custom import extract_trunk
-from keras_frcnn.backbones.input_scaling import Preprocess, input_scaling
+from keras_frcnn.backbones.input_scaling import Preprocess, input_scaling, settle_untrained_norms
 from keras_frcnn.backbones.published import load_layers, read_weights
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.data.dataset import Dataset
@@ -78,6 +79,7 @@ def create(
     if backbone is not None:
         scaling = input_scaling(backbone, preprocess)
         trunk, strides = extract_trunk(backbone, feature_layers, scaling.bgr)
+        settle_untrained_norms(trunk, scaling)
         config = with_trunk_strides(preset.config, strides).updated(image={"mean": scaling.mean, "std": scaling.std})
         return FasterRCNN(adapt(config), classes, trunk, dtype=dtype)
     if weights == "imagenet":
@@ -85,17 +87,17 @@ def create(
         if weights is None:
             logger.warning("%s has no published weights, so it starts from random ones.", name)
     published = None if weights is None else read_weights(weights)
-    model = FasterRCNN(adapt(preset.config), classes, dtype=dtype)
+    config = preset.config if published else preset.config.updated(training={"trunk_rate_share": 1.0})
+    model = FasterRCNN(adapt(config), classes, dtype=dtype)
     if published is None:
-        model.backbone.trainable = True  # Freezing the first layers only makes sense once they have learnt.
+        model.backbone.trainable = True  # Only layers that have learnt something are worth freezing.
     else:
         _load_trunk(model, published)
     return model
 
 
 def _load_trunk(model: FasterRCNN, published: dict[str, np.ndarray]) -> None:
-    layers = [layer for layer in model.backbone.layers if layer.weights]
-    layers = [layer for layer in layers if not layer.name.startswith(("lateral_", "pyramid_"))]
+    layers = trunk_layers(model.backbone)
     head = model.config.head
     if model.config.backbone.trunk == "vgg16" and (head.pooled_size, head.widths) == (7, (4096, 4096)):
         # The paper's detector starts from the classifier's two wide layers.
@@ -108,6 +110,8 @@ def _load_trunk(model: FasterRCNN, published: dict[str, np.ndarray]) -> None:
 def _fine_tunable(source: FasterRCNN, config: ModelConfig, classes: Sequence[str], dtype: str | None) -> FasterRCNN:
     """A model with the source's weights. In the output layers, each class finds its own by name."""
     model = FasterRCNN(config, classes, source.custom_trunk, dtype=dtype)
+    for weight, trained_weight in zip(model.weights, source.weights, strict=True):
+        weight.trainable = trained_weight.trainable
     model.backbone.set_weights(source.backbone.get_weights())
     model.anchor_head.set_weights(source.anchor_head.get_weights())
     known = {new: source.classes.index(name) for new, name in enumerate(model.classes) if name in source.classes}

@@ -8,8 +8,8 @@ import pytest
 from keras_frcnn.images import read_image
 
 # Freely licensed photos in scikit-image's wheel; `skimage.data` credits each.
-PHOTOS = """astronaut.png chelsea.png coffee.png rocket.jpg motorcycle_left.png motorcycle_right.png camera.png
-coins.png brick.png cell.png clock_motion.png grass.png gravel.png hubble_deep_field.jpg ihc.png
+PHOTOS = """astronaut.png chelsea.png coffee.png rocket.jpg motorcycle_left.png motorcycle_right.png
+camera.png coins.png brick.png cell.png clock_motion.png grass.png gravel.png hubble_deep_field.jpg ihc.png
 microaneurysms.png moon.png page.png retina.jpg text.png"""
 
 

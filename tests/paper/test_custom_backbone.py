@@ -74,6 +74,19 @@ def test_a_keras_application_gets_its_own_scaling():
     np.testing.assert_allclose(trunk_features(detector(cut, None, "zf"), PIXELS), expected, atol=1e-4)
 
 
+def test_an_untrained_trunk_keeps_its_signal():
+    keras.utils.set_random_seed(0)
+    blocks = [
+        (layers.Conv2D(8, 1, kernel_initializer="random_normal"), layers.BatchNormalization())
+        for _ in range(6)
+    ]
+    source = keras.Sequential(
+        [keras.Input((64, 64, 3)), layers.AveragePooling2D(8), *keras.tree.flatten(blocks)]
+    )
+    assert np.std(source(PIXELS / 255)) < 1e-4
+    assert 0.05 < np.std(trunk_features(detector(source, None, preprocess="unit"), PIXELS)) < 5
+
+
 @pytest.mark.parametrize(
     ("family", "mode"), [("resnet50", "caffe"), ("mobilenet_v2", "tf"), ("densenet", "torch")]
 )
