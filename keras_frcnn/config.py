@@ -98,6 +98,7 @@ class TrainingConfig:
     schedule: Literal["joint", "alternating"] = "joint"
     batch_size: int = 4
     learning_rate: float = 1e-3
+    trunk_rate_share: float = 0.1  # At the full rate, the "fast" recipe wipes out what a trunk has learnt.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The named architectures, and how they adapt to a data set."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -140,12 +142,15 @@ def fit_to_data(config: ModelConfig, dataset: Dataset, image_size: int | tuple[i
     images = np.array([(record.width, record.height) for record in dataset.records])
     boxes = np.concatenate(objects)
     shares = np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-3) / images.repeat(counts, axis=0)
+    labels = np.concatenate([record.labels[record.ignore == 0] for record in dataset.records])
+    # AP is a mean over classes, so a rare class has more say than its number of boxes.
+    quantile = functools.partial(np.quantile, weights=np.bincount(labels)[labels] ** -0.7, method="inverted_cdf")
     if image_size is None:
-        config = config.updated(image={"size": _image_size(config, images, shares)})
+        config = config.updated(image={"size": _image_size(config, images, quantile(np.sqrt(shares.prod(1)), 0.25))})
     proposals = max(100, _round_up(3 * most, 50))
     return config.updated(
         rpn={
-            "anchors": _anchors(config, shares * config.image.size[::-1]),
+            "anchors": _anchors(config, shares * config.image.size[::-1], quantile),
             "proposals": proposals,
             "candidates": 8 * proposals,
             "train_proposals": 2 * proposals,
@@ -156,23 +161,22 @@ def fit_to_data(config: ModelConfig, dataset: Dataset, image_size: int | tuple[i
     )
 
 
-def _image_size(config: ModelConfig, images: np.ndarray, shares: np.ndarray) -> tuple[int, int]:
+def _image_size(config: ModelConfig, images: np.ndarray, small_share: float) -> tuple[int, int]:
     """The usual shape of the photos at the preset's area, or larger if the objects are small."""
     side = math.sqrt(math.prod(config.image.size))
-    small = side * np.percentile(np.sqrt(shares.prod(1)), 25)
-    grown = side * np.clip(_SMALL_OBJECT / small, 1, _MAX_GROWTH)
+    grown = side * np.clip(_SMALL_OBJECT / (side * small_share), 1, _MAX_GROWTH)
     side = min(grown, max(side, np.median(np.sqrt(images.prod(1)))))  # Enlarging photos adds no detail.
     stretch = math.sqrt(np.median(images[:, 0] / images[:, 1]))
     height, width = (_MIN_SIDE * max(2, round(length / _MIN_SIDE)) for length in (side / stretch, side * stretch))
     return height, width
 
 
-def _anchors(config: ModelConfig, sizes: np.ndarray) -> tuple:
+def _anchors(config: ModelConfig, sizes: np.ndarray, quantile: Callable) -> tuple:
     """The shapes of the objects, at sizes that run from the small ones to the large ones level by level."""
     strides, per_cell = np.array(config.backbone.strides), len(config.rpn.anchors[0])
-    ratios = np.quantile(sizes[:, 1] / sizes[:, 0], (np.arange(per_cell) + 0.5) / per_cell)
+    ratios = quantile(sizes[:, 1] / sizes[:, 0], (np.arange(per_cell) + 0.5) / per_cell)
     ratios *= np.geomspace(1 / 1.3, 1.3, per_cell)  # Keeps them apart where all objects have one shape.
-    wanted = np.quantile(np.sqrt(sizes.prod(1)), np.linspace(0.1, 0.9, len(strides)))
+    wanted = quantile(np.sqrt(sizes.prod(1)), np.linspace(0.1, 0.9, len(strides)))
     # Anchors under two strides leave gaps, and those over five crowd each other and outgrow what a cell sees.
     scales = np.clip(wanted / strides, 2, 5)
     return tuple(

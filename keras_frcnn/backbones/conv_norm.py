@@ -8,8 +8,6 @@ import tensorflow as tf
 from keras_frcnn.layers.box_layer import serializable
 
 _EPSILON = 1e-5
-import os
-_LEARN = os.environ.get("X_BN") == "1"
 
 
 @serializable
@@ -42,12 +40,7 @@ class ConvNorm(keras.layers.Layer):
         self.mean = self.add_weight((channels,), "zeros", trainable=False, autocast=False, name="mean")
         self.variance = self.add_weight((channels,), "ones", trainable=False, autocast=False, name="variance")
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if _LEARN and training and self.trainable:
-            x, mean, variance = tf.compat.v1.nn.fused_batch_norm(self._convolve(x, self.kernel.value), self.gamma.value, self.beta.value, epsilon=_EPSILON)
-            self.mean.assign(self.mean * 0.97 + 0.03 * mean)
-            self.variance.assign(self.variance * 0.97 + 0.03 * variance)
-            return tf.nn.relu(x) if self.relu else x
+    def call(self, x: tf.Tensor) -> tf.Tensor:
         kernel, bias = self._kernel_and_bias()
         x = tf.nn.bias_add(self._convolve(x, tf.cast(kernel, x.dtype)), tf.cast(bias, x.dtype))
         return tf.nn.relu(x) if self.relu else x

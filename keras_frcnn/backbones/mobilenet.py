@@ -3,8 +3,6 @@
 import keras
 
 from keras_frcnn.backbones.conv_norm import ConvNorm
-import os
-DW = os.environ.get("X_DW") == "1"
 # For each block: the kernels of its first and middle depthwise layers (0: none), and its inner width.
 _STAGES = (
     (2, 96, ((5, 5, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (3, 0, 384))),
@@ -13,8 +11,11 @@ _STAGES = (
 
 
 def mobilenet_v4(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
-    """Features by stride. Layers carry timm's names."""
-    # The first layers see the most pixels and have the least to learn, so they stay frozen.
+    """Features by stride. Layers carry timm's names.
+
+    The first layers and the depthwise ones are frozen. They hold under a tenth of the weights, their
+    gradients are the slowest on a CPU, and learning them gains no accuracy on small sets.
+    """
     x = ConvNorm(32, 3, 2, trainable=False, name="conv_stem")(x)
     x = ConvNorm(32, 3, 2, trainable=False, name="blocks.0.0.conv")(x)
     features = {4: ConvNorm(32, trainable=False, name="blocks.0.1.conv")(x)}
@@ -24,10 +25,10 @@ def mobilenet_v4(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
         for index, (first_kernel, middle_kernel, inner_width) in enumerate(blocks):
             name, shortcut = f"blocks.{stage}.{index}", x
             if first_kernel:
-                x = ConvNorm(None, first_kernel, relu=False, trainable=DW, name=f"{name}.dw_start.conv")(x)
+                x = ConvNorm(None, first_kernel, relu=False, trainable=False, name=f"{name}.dw_start.conv")(x)
             x = ConvNorm(inner_width, name=f"{name}.pw_exp.conv")(x)
             if middle_kernel:
-                x = ConvNorm(None, middle_kernel, 1 if index else 2, trainable=DW, name=f"{name}.dw_mid.conv")(x)
+                x = ConvNorm(None, middle_kernel, 1 if index else 2, trainable=False, name=f"{name}.dw_mid.conv")(x)
             x = ConvNorm(width, relu=False, name=f"{name}.pw_proj.conv")(x)
             if index:
                 x = keras.layers.Add()([shortcut, x])

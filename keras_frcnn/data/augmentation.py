@@ -7,12 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_frcnn.data.dataset import DIFFICULT
-import os
-X = lambda k, d: float(os.environ.get("X_" + k, d))
 
-_MOSAIC_CHANCE = X("MOS", 0.4)
-_ZOOM = (1 / X("Z", 1.35), X("Z", 1.35))
-_MOSAIC_ZOOM = (X("MZ", 0.55), 1.1)
+_MOSAIC_CHANCE = 0.4
+_ZOOM = (1 / 1.35, 1.35)
+_MOSAIC_ZOOM = (0.55, 1.1)
 _STRETCH = 1.15
 _MIN_VISIBLE = 0.35  # An object with less of it in view is neither an object nor background.
 _MIN_SIDE = 2.0

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_frcnn.backbones import build_backbone
+from keras_frcnn.backbones import build_backbone, trunk_layers
 from keras_frcnn.config import ModelConfig, from_dict
 from keras_frcnn.errors import InputError
 from keras_frcnn.layers.box_layer import serializable
@@ -73,7 +73,15 @@ class FasterRCNN(Network):
             super().compile(optimizer=optimizer, jit_compile=jit_compile, **kwargs)
             if not self.optimizer.built:
                 self.optimizer.build(self.trainable_weights)
+        if isinstance(self._update_rule, FusedAdam) and PHASES[phase].backbone:
+            trunk = [weight for layer in trunk_layers(self.backbone) for weight in layer.trainable_weights]
+            self._update_rule.slow_down(trunk, self.config.training.trunk_rate_share)
         self._keep("_compiled_for", [id(weight) for weight in self.trainable_weights])
+
+    @property
+    def _update_rule(self) -> keras.Optimizer:
+        """The optimizer, without the loss scaling that float16 wraps it in."""
+        return getattr(self.optimizer, "inner_optimizer", self.optimizer)
 
     def _enter(self, phase: str) -> None:
         """Step 1 puts the untrained backbone aside. Step 2 takes it up, and leaves step 1's to propose."""
@@ -169,7 +177,7 @@ class FasterRCNN(Network):
             optimizer = keras.optimizers.deserialize(keras.optimizers.serialize(self.optimizer))
             self.compile(optimizer, self.phase, self.jit_compile, run_eagerly=self.run_eagerly)
         callbacks = [StopOnDivergence(), *(callbacks or [])]
-        is_default = isinstance(getattr(self.optimizer, "inner_optimizer", self.optimizer), FusedAdam | CaffeSGD)
+        is_default = isinstance(self._update_rule, FusedAdam | CaffeSGD)
         if is_default and not any(isinstance(callback, _SETS_THE_RATE) for callback in callbacks):
             callbacks.append(RateSchedule())
         if isinstance(x, tf.data.Dataset):

@@ -13,8 +13,6 @@ from keras_frcnn.layers import BBoxDeltas
 from keras_frcnn.layers.suppression import take
 from keras_frcnn.training.matching import Matches, Truth, match
 from keras_frcnn.training.sampling import Sample, sample
-import os
-X = lambda k, d: float(os.environ.get("X_" + k, d))
 
 Losses = tuple[tf.Tensor, tf.Tensor]  # Class, box.
 
@@ -42,7 +40,7 @@ def rpn_losses(
     quality = tf.stop_gradient(paired_iou(boxes, matches.boxes)) * objects
     focal = tf.nn.sigmoid_cross_entropy_with_logits(quality, logits) * tf.square(quality - tf.sigmoid(logits))
     class_loss = _mean(focal * tf.cast(positive | negative, tf.float32), objects)
-    return class_loss, X("RB", 1) * _mean(giou_loss(boxes, matches.boxes) * objects, objects)
+    return class_loss, _mean(giou_loss(boxes, matches.boxes) * objects, objects)
 
 
 def label_anchors(
@@ -54,7 +52,7 @@ def label_anchors(
         usable = tf.reduce_all((anchors >= 0) & (anchors <= corners), axis=-1)
     else:
         usable = tf.reduce_all((anchors[:, :2] + anchors[:, 2:]) / 2 < corners[..., :2], axis=-1)
-    matches = match(anchors[None], usable, truth, favourite_share=1.0 if paper else X("FAV", 0.75))
+    matches = match(anchors[None], usable, truth, favourite_share=1.0 if paper else 0.75)
     positive = matches.favourite | (matches.iou > 0.7)
     negative = usable & ~positive & (matches.ignored < 0.3)
     return matches, positive, negative & (matches.iou < 0.3) if paper else negative
@@ -92,10 +90,10 @@ def detector_losses(
         box_loss = _mean(errors * chosen.positive, chosen.used)
     else:
         boxes = coder.decode(deltas, regions)
-        target = tf.stop_gradient(paired_iou(boxes, matches.boxes)) * chosen.positive if X("SOFT", 1) else chosen.positive
-        box_loss = X("DB", 2) * _mean(giou_loss(boxes, matches.boxes) * chosen.positive, chosen.positive)
+        target = tf.stop_gradient(paired_iou(boxes, matches.boxes)) * chosen.positive
+        box_loss = 2 * _mean(giou_loss(boxes, matches.boxes) * chosen.positive, chosen.positive)
     entropy = -(target * log_own + (1 - target) * log_background)
-    return X("DC", 1) * _mean(entropy * chosen.used, chosen.used), box_loss
+    return _mean(entropy * chosen.used, chosen.used), box_loss
 
 
 def smooth_l1(errors: tf.Tensor, beta: float) -> tf.Tensor:

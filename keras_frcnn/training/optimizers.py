@@ -1,6 +1,7 @@
 """The default optimizers, and the learning rate over a run."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -10,24 +11,29 @@ from keras_frcnn.config import TrainingConfig
 from keras_frcnn.layers.box_layer import serializable
 
 _WARM_UP_STEPS = 100
-import os
 
 
 @serializable
 class FusedAdam(keras.optimizers.Adam):
     """Adam as one kernel a variable. Keras's own takes a dozen, each a pass over the weights."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._rate_shares: dict[str, float] = {}
+
+    def slow_down(self, variables: Sequence[keras.Variable], share: float) -> None:
+        """Has these variables learn at a share of the rate. The optimizer must be built."""
+        self._rate_shares = {str(self._get_variable_index(variable)): share for variable in variables}
+
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
         index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
-        if os.environ.get("X_TR") and any(k in variable.name for k in ("blocks",)):
-            learning_rate = learning_rate * float(os.environ["X_TR"])
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=self._momentums[index].value.handle,
             v=self._velocities[index].value.handle,
             beta1_power=self.beta_1**step,
             beta2_power=self.beta_2**step,
-            lr=tf.cast(learning_rate, tf.float32),
+            lr=tf.cast(learning_rate, tf.float32) * self._rate_shares.get(str(index), 1.0),
             beta1=self.beta_1,
             beta2=self.beta_2,
             epsilon=self.epsilon,

@@ -11,10 +11,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_frcnn.data.checks import check_for_training, find_broken_images
+from keras_frcnn.data.checks import check_for_training
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.loading import load_training_data
-from keras_frcnn.data.problems import refuse_broken
 from keras_frcnn.errors import InputError
 from keras_frcnn.models import FasterRCNN
 from keras_frcnn.training import devices
@@ -60,9 +59,8 @@ def train(
     keras.utils.set_random_seed(settings.seed)
     with strategy.scope():
         model = FasterRCNN.from_config(model_config) if state else _new_model(settings, training, strategy)
-    refuse_broken(find_broken_images(validation))
     training, validation = (part.with_classes(model.classes) for part in (training, validation))
-    check_for_training(training, model.config)
+    check_for_training(training, model.config, validation)
 
     trainer = Trainer(model, state or State(settings, list(model.classes), fingerprints), folder, training, validation)
     trainer.compile()

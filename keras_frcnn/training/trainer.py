@@ -19,7 +19,7 @@ from keras_frcnn.models import FasterRCNN
 from keras_frcnn.models.saving import copy_model, copy_weights
 from keras_frcnn.training import devices
 from keras_frcnn.training.callbacks import RateSchedule
-from keras_frcnn.training.phases import ALTERNATING, PHASES, SHARES
+from keras_frcnn.training.phases import ALTERNATING, EPOCH_SHARES, PHASES, TIME_SHARES
 from keras_frcnn.training.run_folder import RunFolder, State
 from keras_frcnn.training.settings import DEFAULT_MINUTES
 from keras_frcnn.training.validation import collect
@@ -41,8 +41,8 @@ class Trainer:
         self._validation = Batches(val, model.config, recipe.batch_size, flip=False, seed=0)
         self._val = val
         self._image_count = len(train)
-        joint = recipe.schedule == "joint"
-        self._phases, self._shares = (("joint",), (1.0,)) if joint else (ALTERNATING, SHARES[recipe.recipe])
+        shares = EPOCH_SHARES if settings.epochs else TIME_SHARES
+        self._phases, self._shares = (("joint",), (1.0,)) if recipe.schedule == "joint" else (ALTERNATING, shares)
         self._seconds = None if settings.epochs else 60 * (settings.minutes or DEFAULT_MINUTES)
         self._is_chief = devices.is_chief(model.distribute_strategy)
         self._sum_over_workers = devices.summing_over_workers(model.distribute_strategy)
