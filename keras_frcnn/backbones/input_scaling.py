@@ -73,7 +73,7 @@ def settle_untrained_norms(trunk: keras.Model, scaling: Scaling) -> None:
     logger.warning("The backbone is untrained, so it starts from random weights.")
     rng = np.random.default_rng(0)
     blotches = (rng.normal(0, 32, (8, side, side, 3)).astype(np.float32) for side in (1, 4, 16, 64))
-    pictures = 128 + sum(keras.ops.image.resize(blotch, (128, 128)) for blotch in blotches)
+    pictures = 128 + np.sum([keras.ops.image.resize(blotch, (128, 128)) for blotch in blotches], axis=0)
     for norm in norms:
         norm.momentum = 0.0  # Nothing uses it after this pass.
     trunk((pictures - scaling.mean) / scaling.std, training=True)

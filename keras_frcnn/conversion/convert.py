@@ -82,7 +82,7 @@ def _take_trunk(theirs: Weights, epsilon: float) -> Weights:
 
 
 def _take_pyramid(theirs: Weights, config: ModelConfig) -> Weights:
-    ours = {}
+    ours: Weights = {}
     for index, stride in enumerate(config.backbone.strides[:-1]):
         ours |= _take_block(theirs, f"backbone.fpn.inner_blocks.{index}", f"lateral_{stride}")
         ours |= _take_block(theirs, f"backbone.fpn.layer_blocks.{index}", f"pyramid_{stride}")
@@ -99,7 +99,7 @@ def _take_rpn(theirs: Weights) -> Weights:
 
 
 def _take_head(theirs: Weights, config: ModelConfig, labels: list[int]) -> Weights:
-    ours = {}
+    ours: Weights = {}
     for index in range(len(_layers(theirs, r"roi_heads\.box_head\.\d+\.0"))):
         ours |= _take_block(theirs, f"roi_heads.box_head.{index}", f"conv_{index}")
     for index, name in enumerate(_layers(theirs, r"roi_heads\.box_head\.(fc)?\d+")):

@@ -197,3 +197,16 @@ def test_other_architectures_are_refused(torch, torchvision, v1):
     mobile = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_fpn(weights_backbone=None)
     with pytest.raises(frcnn.InputError, match="Only fasterrcnn_resnet50_fpn"):
         frcnn.from_torchvision(mobile.state_dict())
+
+
+def test_a_mask_rcnn_with_anchors_of_its_own_by_the_command(torch, torchvision, tmp_path, capsys):
+    anchors = torchvision.models.detection.rpn.AnchorGenerator([[16, 24]] * 5, [[0.3, 1]] * 5)
+    model = torchvision.models.detection.maskrcnn_resnet50_fpn(
+        weights_backbone=None, num_classes=2, rpn_anchor_generator=anchors
+    )
+    torch.save(model.state_dict(), tmp_path / "mask.pth")
+    options = ["--classes", "nut", "--aspect-ratios", "0.3", "1", "--anchor-sizes", *["16,24"] * 5]
+    assert main(["convert", str(tmp_path / "mask.pth"), str(tmp_path / "mask.keras"), *options]) == 0
+    assert "Only its boxes" in capsys.readouterr().err
+    ours = frcnn.load_model(tmp_path / "mask.keras")
+    np.testing.assert_array_equal(ours.config.rpn.anchors[0], 2 * anchors.cell_anchors[0][:, 2:])

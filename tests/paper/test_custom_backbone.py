@@ -128,3 +128,22 @@ class Unregistered(layers.Layer):
 def test_a_layer_that_would_not_load_again_is_refused_before_training(layer):
     with pytest.raises(frcnn.InputError, match="'twice' could not be opened again"):
         detector(keras.Sequential([keras.Input((8, 8, 3)), layer, layers.Conv2D(2, 8, 8)]), None)
+
+
+@keras.saving.register_keras_serializable("tests")
+class Subclassed(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.fine, self.coarse = layers.Conv2D(4, 8, 8, trainable=False), layers.Conv2D(4, 4, 4)
+
+    def call(self, x):
+        return {"fine": self.fine(x), "coarse": self.coarse(self.fine(x))}
+
+
+def test_a_subclassed_model_gives_its_outputs_and_its_frozen_layer_stays_frozen(tmp_path):
+    source = Subclassed()
+    expected = source(PIXELS)
+    detector(source, None, preprocess="none").save(tmp_path / "own.keras")
+    model = frcnn.load_model(tmp_path / "own.keras")
+    assert model.config.backbone.strides == (8, 32) and len(model.custom_trunk.trainable_weights) == 2
+    assert same_weights(trunk_features(model, PIXELS), [expected["fine"], expected["coarse"]])
