@@ -12,6 +12,9 @@ from keras_frcnn.runtime.resizing import resize
 
 _PHOTOS = 3
 _COMPARED = 20  # Of each image's detections. Further down, near ties decide which ones survive NMS.
+# Where two boxes score alike, as all do in a barely trained model, rounding picks the one that NMS keeps.
+# So only this share must have twins, and for the others an overlapping rival will do.
+_TWIN_SHARE, _RIVAL_IOU = 0.5, 0.3
 
 
 class ExportError(InputError):
@@ -19,9 +22,9 @@ class ExportError(InputError):
 
 
 class Tolerance(NamedTuple):
-    iou: float
+    iou: float  # Of twins.
     score: float  # As a share of the score.
-    share: float  # Of the detections, that must have a twin. Rounding flips a decision of NMS now and then.
+    share: float  # Of the detections, that must have a twin or a rival.
 
 
 FLOAT32 = Tolerance(iou=0.98, score=0.01, share=0.9)
@@ -45,27 +48,26 @@ class Reference:
         self.photos = [_blotches(size, random) for _ in range(_PHOTOS)]
         self._found = model.find(self.photos)
         if not any(len(found.scores) for found in self._found):
-            raise ExportError(
-                "The model gives no box at any score, so its weights are broken. Nothing was written."
-            )
+            raise ExportError("The model gives no box at any score: its weights are broken.")
 
     def require_same(
         self, find: Callable[[list[np.ndarray]], list[Found]], tolerance: Tolerance, floor: float = 0.0
     ) -> Agreement:
         """Each side's best detections must have twins on the other. `floor` is the export's."""
-        twins = []
+        overlaps: list[float] = []
         for keras, exported in zip(self._found, find(self.photos), strict=True):
             due = keras.scores > floor * (1 + tolerance.score)
-            twins += _have_twins(keras, exported, tolerance)[due][:_COMPARED].tolist()
-            twins += (_have_twins(exported, keras, tolerance) & (exported.scores >= floor))[
-                :_COMPARED
-            ].tolist()
-        if sum(twins) < tolerance.share * len(twins) - bool(floor):  # Above a floor there may be only a few.
+            overlaps += _overlap_with_peers(keras, exported, tolerance)[due][:_COMPARED].tolist()
+            allowed = exported.scores >= floor
+            overlaps += (_overlap_with_peers(exported, keras, tolerance) * allowed)[:_COMPARED].tolist()
+        twins, near = (sum(overlap >= least for overlap in overlaps) for least in (tolerance.iou, _RIVAL_IOU))
+        spare = 2 if floor else 0  # Above a floor there may be so few that one flip would decide.
+        if twins + spare < _TWIN_SHARE * len(overlaps) or near + spare < tolerance.share * len(overlaps):
             raise ExportError(
-                f"The export differs from the Keras model: only {sum(twins)} of {len(twins)} detections agree. "
+                f"The export differs from the Keras model: only {twins} of {len(overlaps)} detections agree. "
                 "Nothing was written."
             )
-        return Agreement(sum(twins), len(twins))
+        return Agreement(twins, len(overlaps))
 
 
 def _blotches(size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
@@ -78,9 +80,8 @@ def _blotches(size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
     return np.asarray(photo, np.uint8)
 
 
-def _have_twins(these: Found, those: Found, tolerance: Tolerance) -> np.ndarray:
-    return (
-        (np.asarray(iou(these.boxes, those.boxes)) >= tolerance.iou)
-        & (these.labels[:, None] == those.labels)
-        & np.isclose(these.scores[:, None], those.scores, rtol=tolerance.score, atol=1e-12)
-    ).any(axis=1)
+def _overlap_with_peers(these: Found, those: Found, tolerance: Tolerance) -> np.ndarray:
+    """For each of these, its best IoU among those of the same class and score."""
+    same_score = np.isclose(these.scores[:, None], those.scores, rtol=tolerance.score, atol=1e-12)
+    peers = same_score & (these.labels[:, None] == those.labels)
+    return np.asarray(iou(these.boxes, those.boxes)).max(axis=1, where=peers, initial=0)

@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 Op = schema.BuiltinOperator
-Operator = schema.OperatorT
+Operator: TypeAlias = schema.OperatorT
 _TYPES = {
     np.dtype(np.float32): schema.TensorType.FLOAT32,
     np.dtype(np.float16): schema.TensorType.FLOAT16,
@@ -107,7 +108,7 @@ class LiteGraph:
         return operator
 
     def to_bytes(self, outputs: Sequence[int] | None = None) -> bytes:
-        """The file, without the tensors and buffers that editing left unused; optionally with other outputs."""
+        """The file, without what editing left unused; optionally with other outputs."""
         model = copy.copy(self.model)
         subgraph = copy.copy(self.subgraph)
         model.subgraphs = [subgraph]

@@ -99,9 +99,8 @@ def _round_weights(graph: LiteGraph, operator: Operator, input_scale: float, inp
     rounded = np.round(kernel / scales[:, None, None])
     # Rounding moves each channel's mean, and the bias moves it back (Nagel et al., 2019).
     error = (rounded * scales[:, None, None] - kernel).sum(axis=1)
-    bias = bias - (
-        error[:, 0] * input_mean.repeat(len(bias) // len(input_mean)) if depthwise else error @ input_mean
-    )
+    means = input_mean.reshape(-1, error.shape[1])  # A row for each group of inputs.
+    bias = bias - (error * means.repeat(len(bias) // len(means), axis=0)).sum(axis=1)
     graph.set_weights(
         operator, rounded.astype(np.int8), np.round(bias / (scales * input_scale)).astype(np.int32)
     )

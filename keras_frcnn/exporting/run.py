@@ -87,7 +87,8 @@ def export(
         before = validation and measure(copy, validation, floor, "Keras")
         fold_norms(copy)
         if is_tflite(path):
-            form = f"TFLite in {'int8' if int8 else 'float16' if float16 else 'float32'}, input {size[0]}x{size[1]}"
+            precision = "int8" if int8 else "float16" if float16 else "float32"
+            form = f"TFLite in {precision}, input {size[0]}x{size[1]}"
             written, agreement = _write_lite(
                 copy, floor, reference, partial, float16, train if int8 else None
             )

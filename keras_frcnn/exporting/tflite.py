@@ -52,7 +52,7 @@ def convert(model: FasterRCNN, size: tuple[int, int]) -> LiteGraph:
 
 
 def _repeat_colour_constants(graph: LiteGraph) -> None:
-    """Spreads the mean and deviation along a row: XNNPACK would work through the pixels three values a time."""
+    """Spreads the mean and deviation along a row: three values at a time, XNNPACK is slow."""
     for operator in graph.find(Op.ADD, Op.SUB, Op.MUL):
         pixels, colour = (graph.tensors[tensor].shape for tensor in operator.inputs)
         if (

@@ -15,7 +15,8 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 
     def blend_columns(rows: np.ndarray) -> np.ndarray:
         lines = pixels[rows].reshape(height, -1)
-        return _blend(*(lines.take(side, axis=1).astype(np.float32) for side in (left, right)), across)
+        first, second = (lines.take(side, axis=1).astype(np.float32) for side in (left, right))
+        return _blend(first, second, across)
 
     return _blend(blend_columns(top), blend_columns(bottom), down[:, None]).reshape(height, width, 3)
 

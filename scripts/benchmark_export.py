@@ -1,0 +1,181 @@
+"""Measures a model's exports.
+
+python scripts/benchmark_export.py accuracy model.keras DATA   # AP of each form, and of MediaPipe
+python scripts/benchmark_export.py speed model.keras DATA      # size, delegation, ms an image, start to exit
+python scripts/benchmark_export.py soak model.keras DATA       # 5,000 requests from four threads
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+import keras_frcnn as frcnn
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.data.loading import load_evaluation_data
+from keras_frcnn.exporting.served_detector import ServedDetector, read_answer
+from keras_frcnn.prediction import Found, Predictor, open_predictor
+from keras_frcnn.runtime import LiteDetector
+
+FORMS = {
+    "SavedModel": "served",
+    "float32": "float32.tflite",
+    "float16": "float16.tflite",
+    "int8": "int8.tflite",
+}
+Exporter = Callable[[str], Path]
+
+
+class MediaPipeDetector(Predictor, AbstractContextManager):
+    """MediaPipe's `ObjectDetector`, in the form that `evaluate` takes."""
+
+    def __init__(self, path: Path) -> None:
+        from mediapipe.tasks.python import BaseOptions, vision
+
+        ours = LiteDetector(path)
+        self.classes, self.display_threshold = ours.classes, ours.display_threshold
+        options = vision.ObjectDetectorOptions(BaseOptions(str(path)))
+        self._detector = vision.ObjectDetector.create_from_options(options)
+
+    def __exit__(self, *error: object) -> None:
+        self._detector.close()
+
+    def find(self, images: Sequence[np.ndarray]) -> list[Found]:
+        return [self._find_one(image) for image in images]
+
+    def _find_one(self, pixels: np.ndarray) -> Found:
+        from mediapipe import Image, ImageFormat
+
+        detections = self._detector.detect(Image(ImageFormat.SRGB, pixels)).detections
+        boxes, best = [each.bounding_box for each in detections], [each.categories[0] for each in detections]
+        corners = [[b.origin_x, b.origin_y, b.origin_x + b.width, b.origin_y + b.height] for b in boxes]
+        return Found(
+            np.array(corners, np.float32).reshape(-1, 4),
+            np.array([category.score for category in best], np.float32),
+            np.array([self.classes.index(category.category_name) for category in best], np.int32),
+        )
+
+
+def accuracy(model: Predictor, exported: Exporter, data: Dataset) -> None:
+    def show(name: str, predictor: Predictor, images: Dataset) -> None:
+        figures = frcnn.evaluate(predictor, images, proposals=False)
+        print(
+            f"{name:32} {len(images):5} images  AP {figures['ap']:.4f}  AP50 {figures['ap50']:.4f}",
+            flush=True,
+        )
+
+    show("Keras", model, data)
+    for form in FORMS:
+        show(form, open_predictor(exported(form)), data)
+    for shape in ("portrait", "landscape"):
+        part = data.subset(
+            i for i, each in enumerate(data) if (each.height > each.width) == (shape == "portrait")
+        )
+        for form in ("float32", "int8") if part else ():
+            show(f"{form}, {shape}, runtime", LiteDetector(exported(form)), part)
+            with MediaPipeDetector(exported(form)) as detector:
+                show(f"{form}, {shape}, MediaPipe", detector, part)
+
+
+def speed(model: Predictor, exported: Exporter, data: Dataset) -> None:
+    batches = [[record.read()] for record in data.records[:40]]
+    paths = {form: exported(form) for form in FORMS}
+    for form, path in {"Keras": None, **paths}.items():
+        seconds = median_seconds((open_predictor(path) if path else model).find, batches)
+        line = f"{form:11} {1000 * seconds:6.1f} ms an image"
+        if path and path.is_file():
+            command = [Path(sys.executable).with_name("keras-frcnn"), "detect", path, data[0].image]
+            seconds = median_seconds(subprocess.check_output, [command] * 7)
+            line += f"  {path.stat().st_size / 1e6:5.2f} MB  detect {seconds:.2f} s  {delegation(path)}"
+        print(line, flush=True)
+
+
+def median_seconds(function: Callable, inputs: Sequence) -> float:
+    times = [time.perf_counter()]
+    for each in inputs:
+        function(each)
+        times.append(time.perf_counter())
+    return statistics.median(np.diff(times))
+
+
+def delegation(path: Path) -> str:
+    interpreter = Interpreter(str(path))
+    interpreter.allocate_tensors()
+    operators = interpreter._get_ops_details()  # The only view of what the delegate took.
+    biases = [each["inputs"][2] for each in operators if each["op_name"].endswith("CONV_2D")]
+    pieces = [
+        sum(bias in each["inputs"] for bias in biases) for each in operators if each["op_name"] == "DELEGATE"
+    ]
+    return f"{max(pieces, default=0)} of {len(biases)} convolutions in one delegated piece"
+
+
+def soak(model: Predictor, exported: Exporter, data: Dataset, requests: int = 5000, rounds: int = 10) -> None:
+    records = data.records[:50]
+    files, expected = (
+        [each.image.read_bytes() for each in records],
+        model.find([each.read() for each in records]),
+    )
+    served = ServedDetector(exported("SavedModel"))
+
+    def is_answered_well(number: int) -> bool:
+        at, is_corrupt = number % len(files), number % 11 == 0
+        content = files[at][: number % (len(files[at]) // 2)] if is_corrupt else files[at]
+        try:
+            answer = served.module.signatures["serving_default"](image_bytes=tf.constant([content]))
+        except tf.errors.InvalidArgumentError:
+            return is_corrupt
+        found = read_answer(answer, 0, (records[at].height, records[at].width))
+        pairs = zip(found, expected[at], (0.05, 1e-4, 0), strict=True)
+        return not is_corrupt and all(np.allclose(a[:5], b[:5], atol=tolerance) for a, b, tolerance in pairs)
+
+    wrong, start = 0, time.perf_counter()
+    with ThreadPoolExecutor(4) as threads:
+        for numbers in np.array_split(np.arange(requests), rounds):
+            wrong += list(threads.map(is_answered_well, numbers.tolist())).count(False)
+            memory, done = psutil.Process().memory_info().rss / 1e6, numbers[-1] + 1
+            rate = done / (time.perf_counter() - start)
+            print(f"{done:5} requests  {wrong} wrong  {memory:.0f} MB  {rate:.0f} a second", flush=True)
+
+
+def main() -> None:
+    benchmarks = {"accuracy": accuracy, "speed": speed, "soak": soak}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("model")
+    parser.add_argument("data", help="its test split is scored")
+    parser.add_argument("--calibration", metavar="DATA", help="training data for int8, if not in DATA")
+    parser.add_argument("--first", type=int, metavar="N", help="use the first N test images")
+    parser.add_argument(
+        "--exports", type=Path, metavar="DIR", help="keep the exports here, or take them from here"
+    )
+    arguments = parser.parse_args()
+    model, data = frcnn.load_model(arguments.model, compile=False), load_evaluation_data(arguments.data)
+    options = {
+        "float16": {"float16": True},
+        "int8": {"int8": True, "data": arguments.calibration or arguments.data},
+    }
+
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def exported(form: str) -> Path:
+            path = (arguments.exports or Path(scratch)) / FORMS[form]
+            if not path.exists():
+                print(frcnn.export(model, path, **options.get(form, {})), file=sys.stderr)
+            return path
+
+        benchmarks[arguments.benchmark](model, exported, data.subset(range(len(data))[: arguments.first]))
+
+
+if __name__ == "__main__":
+    main()
