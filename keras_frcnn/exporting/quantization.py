@@ -18,6 +18,8 @@ from keras_frcnn.exporting.lite_graph import LiteGraph, Op, Operator
 _WEIGHTED = {Op.CONV_2D: 3, Op.DEPTHWISE_CONV_2D: 3, Op.FULLY_CONNECTED: 12}
 _KEEP_SCALE = {Op.PAD: 2, Op.MAX_POOL_2D: 2, Op.RESIZE_BILINEAR: 3, Op.RESIZE_NEAREST_NEIGHBOR: 3}
 _VERSIONS = _WEIGHTED | _KEEP_SCALE | {Op.ADD: 2}
+# Of the photos. Cutting the few highest peaks in the others rounds every other value more finely.
+_UNCUT_SHARE = 0.75
 
 
 def to_float16(graph: LiteGraph) -> None:
@@ -56,11 +58,14 @@ def _int8_operators(graph: LiteGraph) -> list[Operator]:
 def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) -> None:
     """Gives the chosen operators int8 tensors, with conversions where they meet the others."""
     read_as_float = {tensor for each in graph.operators if each not in chosen for tensor in each.inputs}
+    read_as_int8 = {tensor for each in chosen for tensor in each.inputs}
     twins: dict[int, int] = {}  # The int8 form of each float tensor.
 
     def twin(tensor: int, quantization: schema.QuantizationParametersT | None = None) -> int:
         twins[tensor] = graph.add_tensor(graph.tensors[tensor].shape, np.int8)
-        graph.tensors[twins[tensor]].quantization = quantization or _covering(seen[tensor])
+        # The peaks of a head's outputs are the objects, so those are never cut.
+        share = _UNCUT_SHARE if tensor in read_as_int8 else 1
+        graph.tensors[twins[tensor]].quantization = quantization or _covering(seen[tensor], share)
         return twins[tensor]
 
     operators = []
@@ -84,10 +89,11 @@ def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) ->
     graph.subgraph.operators = operators
 
 
-def _covering(seen: Seen) -> schema.QuantizationParametersT:
-    """256 steps over all that was seen, with 0 exactly on one of them."""
-    low = min(seen.low.min(), 0)
-    scale = max(max(seen.high.max(), 0) - low, 1e-6) / 255
+def _covering(seen: Seen, share: float) -> schema.QuantizationParametersT:
+    """256 steps over all values of this share of the photos, with 0 exactly on one of them."""
+    low = min(np.quantile(seen.low.min(axis=1), 1 - share), 0)
+    high = max(np.quantile(seen.high.max(axis=1), share), 0)
+    scale = max(high - low, 1e-6) / 255
     return _parameters(np.array([scale]), round(-128 - low / scale))
 
 
@@ -96,7 +102,7 @@ def _round_weights(graph: LiteGraph, operator: Operator, input_scale: float, inp
     depthwise = graph.kind(operator) == Op.DEPTHWISE_CONV_2D
     # A nearly dead channel gets a coarser scale, or its bias would overflow 32 bits.
     scales = np.maximum(np.abs(kernel).max(axis=(1, 2)) / 127, np.abs(bias) / input_scale / 2**29).clip(1e-9)
-    rounded = np.round(kernel / scales[:, None, None])
+    rounded = _round_taps(kernel / scales[:, None, None])
     # Rounding moves each channel's mean, and the bias moves it back (Nagel et al., 2019).
     error = (rounded * scales[:, None, None] - kernel).sum(axis=1)
     means = input_mean.reshape(-1, error.shape[1])  # A row for each group of inputs.
@@ -106,6 +112,20 @@ def _round_weights(graph: LiteGraph, operator: Operator, input_scale: float, inp
     )
     graph.tensors[operator.inputs[1]].quantization = _parameters(scales, axis=3 if depthwise else 0)
     graph.tensors[operator.inputs[2]].quantization = _parameters(scales * input_scale)
+
+
+def _round_taps(kernel: np.ndarray) -> np.ndarray:
+    """Rounds so that the errors of a filter's taps cancel, since neighbouring pixels are alike.
+
+    The taps nearest to a half go the other way, as many as it takes (Guo et al., 2022).
+    """
+    rounded = np.round(kernel)
+    if kernel.shape[1] == 1:
+        return rounded
+    error = rounded - kernel
+    excess = np.round(error.sum(axis=1, keepdims=True))
+    places = np.argsort(np.argsort(-np.sign(excess) * error, axis=1), axis=1)
+    return (rounded - np.sign(excess) * (places < np.abs(excess))).clip(-127, 127)
 
 
 def _parameters(scales: np.ndarray, zero_point: int = 0, axis: int = 0) -> schema.QuantizationParametersT:
