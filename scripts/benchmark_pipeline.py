@@ -1,0 +1,61 @@
+"""Training speed on 12-megapixel photos against shrunk ones, and training memory against the set's size.
+
+    python scripts/benchmark_pipeline.py DATA
+
+The large photos are DATA's, enlarged and given sensor-like noise so that they cost as much to decode.
+"""
+
+import argparse
+import dataclasses
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from benchmark_speed import alone, peak_gigabytes
+from PIL import Image
+
+import keras_frcnn as frcnn
+from keras_frcnn.data.dataset import Dataset
+
+PHOTOS = 40
+
+
+def rewritten(data: Dataset, folder: Path, width: int, height: int) -> Dataset:
+    noise = np.random.default_rng(0).integers(0, 12, (height, width, 3), np.uint8)
+    records = []
+    for index, record in enumerate(data):
+        path = folder / f"{width}-{index}.jpg"
+        pixels = np.asarray(Image.fromarray(record.read()).resize((width, height), Image.Resampling.BILINEAR))
+        Image.fromarray(np.minimum(pixels, 243) + noise).save(path, quality=90)
+        boxes = record.boxes * np.array([width / record.width, height / record.height] * 2, np.float32)
+        records.append(dataclasses.replace(record, image=path, width=width, height=height, boxes=boxes))
+    return dataclasses.replace(data, records=records)
+
+
+def train(data: Dataset, epochs: int, image_size: int | None = None) -> dict[str, float]:
+    """Images a second over all epochs, with each photo's first decoding but without tracing."""
+    model = frcnn.FasterRCNN.from_preset("mobile", data=data, image_size=image_size)
+    model.fit(data.subset(range(8)).batches(model), verbose=0)
+    began = time.perf_counter()
+    model.fit(data.batches(model), epochs=epochs, verbose=0)
+    return {"rate": epochs * len(data) / (time.perf_counter() - began), "memory": peak_gigabytes()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data")
+    parser.add_argument("--epochs", type=int, default=15)
+    arguments = parser.parse_args()
+    data = frcnn.load_dataset(arguments.data).subset(range(PHOTOS))
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = (rewritten(data, Path(folder), *size) for size in ((640, 480), (4000, 3000)))
+        shrunk, full = (alone(train, part, arguments.epochs)["rate"] for part in (small, large))
+        print(f"Images a second: 640x480 {shrunk:.1f}, 4000x3000 {full:.1f} ({full / shrunk:.0%})")
+        for count in (200, 2000):  # The same number of steps, over few images and over many.
+            many = small.subset(index % PHOTOS for index in range(count))
+            print(f"Peak GB with {count} images: {alone(train, many, 2000 // count, 160)['memory']:.2f}")
+
+
+if __name__ == "__main__":
+    main()

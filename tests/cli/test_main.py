@@ -1,0 +1,42 @@
+import subprocess
+import sys
+
+import pytest
+
+from keras_frcnn.cli.main import COMMANDS, main
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "COMMAND"),
+        (["trian"], "invalid choice"),
+        (["train", "data", "--minutes", "2", "--epochs", "3"], "not both"),
+        (["train", "data", "--minutes", "0"], "more than 0"),
+        (["train", "data", "--image-size", "big"], "320x416"),
+        (["train", "no-such-folder"], "no-such-folder"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(words, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(words) == 2
+    out, error = capsys.readouterr()
+    assert not out and message in error and len(error.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_and_the_light_modules_do_not_import_tensorflow():
+    code = (
+        "import sys, keras_frcnn as frcnn, keras_frcnn.runtime, keras_frcnn.drawing\n"
+        + "".join(f"import keras_frcnn.cli.{name}\n" for name in COMMANDS)
+        + "frcnn.load_dataset, frcnn.evaluate\n"
+        + "assert not {'tensorflow', 'keras'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_tensorflows_chatter_stays_hidden(tmp_path):
+    (tmp_path / "empty.keras").touch()
+    command = [sys.executable, "-m", "keras_frcnn", "export", "empty.keras", "out.tflite"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (2, "keras-frcnn: empty.keras is not a whole .keras file.\n")

@@ -1,0 +1,71 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+import keras_frcnn as frcnn
+from keras_frcnn.data import image_cache
+from keras_frcnn.data.augmentation import Example, flipped, varied
+from keras_frcnn.data.dataset import CROWD, Dataset, Record
+from tests.tiny import CONFIG
+
+
+def model_for(classes, **parts):
+    return SimpleNamespace(classes=classes, config=CONFIG.updated(**parts))
+
+
+def painted(height, width):
+    """A white object and a red crowd on black."""
+    pixels = np.zeros((height, width, 3), np.uint8)
+    boxes = np.array([[0.1, 0.2, 0.45, 0.7], [0.6, 0.3, 0.9, 0.8]]) * ([width, height] * 2)
+    for (left, top, right, bottom), colour in zip(boxes.astype(int), (255, (255, 0, 0)), strict=True):
+        pixels[top:bottom, left:right] = colour
+    return Example(pixels, np.floor(boxes).astype("float32"), np.int32([0, 1]), np.int32([0, CROWD]))
+
+
+def test_a_corner_box_flips_to_the_other_corner():
+    example = Example(np.zeros((100, 100, 3)), np.float32([[0, 0, 10, 10]]), None, None)
+    assert flipped(example).boxes.tolist() == [[90, 0, 100, 10]]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.integers(40, 300), st.integers(40, 300), st.integers(0, 10**6))
+def test_boxes_and_ignore_flags_follow_the_pixels(height, width, seed):
+    source = painted(height, width)
+    result = flipped(varied(source, lambda: source, lambda *_: (96, 128), (0, 0, 0), np.random.default_rng(seed)))
+    assert result.pixels.shape == (96, 128, 3) and 0 <= result.pixels.min() <= result.pixels.max() <= 255
+    assert (result.ignore[result.labels == 1] == CROWD).all()
+    white, covered = result.pixels.min(-1) > 140, np.zeros((96, 128), bool)
+    for left, top, right, bottom in result.boxes[result.labels == 0].round().astype(int):
+        assert white[top + 2 : max(bottom - 2, 0), left + 2 : max(right - 2, 0)].all()
+        covered[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = True
+    assert not (white & ~covered).any()
+
+
+def test_an_epoch_has_every_image_once_and_a_seed_repeats_it(shapes):
+    data = frcnn.load_dataset(shapes, "train").subset(range(5))
+    model = model_for(data.classes[::-1], training={"recipe": "paper"}, image={"keep_aspect": True})
+    first, again = (data.batches(model, batch_size=2, seed=3) for _ in range(2))
+    epochs = [list(batches.as_numpy_iterator()) for batches in (first, again, first)]
+    assert [len(inputs["images"]) for inputs, _ in epochs[0]] == [2, 2, 1] and len(first) == 3
+    labels = np.concatenate([targets["labels"].ravel() for _, targets in epochs[0]])
+    assert np.bincount(labels[labels >= 0], minlength=3).tolist() == list(data.class_counts().values())[::-1]
+    boxes = [np.concatenate([targets["boxes"] for _, targets in epoch]) for epoch in epochs]
+    assert np.array_equal(boxes[0], boxes[1]) and not np.array_equal(boxes[0], boxes[2])
+
+
+@pytest.mark.parametrize("raw_bytes", [0, 1 << 30], ids=["jpeg copy", "raw copy"])
+def test_a_large_photo_is_decoded_once(tmp_path, monkeypatch, raw_bytes):
+    monkeypatch.setattr(image_cache, "_RAW_BYTES", raw_bytes)
+    source = painted(900, 1200)
+    Image.fromarray(source.pixels).save(tmp_path / "large.jpg")
+    data = Dataset([Record(tmp_path / "large.jpg", 1200, 900, *source[1:])], ("a", "b"))
+    batches = data.batches(model_for(data.classes), training=False)
+    ((images, targets),) = batches.as_numpy_iterator()
+    (tmp_path / "large.jpg").unlink()
+    np.testing.assert_array_equal(next(batches.as_numpy_iterator())[0], images)
+    np.testing.assert_allclose(targets["boxes"][0, 0], np.array([0.1, 0.2, 0.45, 0.7]) * 64, atol=0.1)
+    assert images[0, 15:42, 9:26].min() > 230

@@ -1,0 +1,56 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import keras_frcnn as frcnn
+from keras_frcnn.data.synthetic import write_shapes
+from keras_frcnn.training.run_folder import RunFolder
+from tests.tiny import tiny_model
+
+
+@pytest.fixture
+def start(tmp_path):
+    tiny_model().save(tmp_path / "start.keras")
+    data = write_shapes(tmp_path / "data", train=10, test=1, size=64)
+
+    def process(mode, *options, **environment):
+        train = ["train", data, "--model", tmp_path / "start.keras", "--image-size", "64", "--out", tmp_path / "run"]
+        command = [sys.executable, "-m", "tests.training.distributed_worker", mode, *train, *options]
+        return subprocess.Popen(
+            command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2], env=os.environ | environment
+        )
+
+    return process
+
+
+def test_two_devices_give_the_loss_and_update_of_one(start, tmp_path):
+    with start("logical", "--epochs", "2") as process:
+        output = process.communicate()[0]
+    assert process.returncode == 0
+    one, two = json.loads(output.splitlines()[0])
+    assert two["logs"] == pytest.approx(one["logs"], rel=1e-3)
+    np.testing.assert_allclose(two["update"], one["update"], atol=1e-6)
+    assert frcnn.load_model(tmp_path / "run/model.keras").config.training.batch_size == 8
+
+
+def test_two_workers_train_one_model_and_stop_together(start, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
+    configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in (0, 1)]
+    workers = [start("workers", "--minutes", "0.15", TF_CONFIG=config) for config in configs]
+    try:
+        for worker in workers:
+            worker.communicate(timeout=900)
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [worker.returncode for worker in workers] == [0, 0]
+    state = RunFolder(tmp_path / "run").read_state()[0]
+    assert state.phase == 1 and np.isfinite(state.history[-1]["loss"])
+    assert frcnn.load_model(tmp_path / "run/model.keras").config.training.batch_size == 8

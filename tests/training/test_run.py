@@ -1,0 +1,152 @@
+import csv
+import errno
+import itertools
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+import keras_frcnn as frcnn
+from keras_frcnn.cli.main import main
+from keras_frcnn.data.synthetic import write_shapes
+from keras_frcnn.training import trainer
+from keras_frcnn.training.run_folder import RunFolder
+from tests.tiny import same_weights, tiny_model
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    tiny_model(head={"dropout": 0.2}).save(folder / "start.keras")
+    data = write_shapes(folder / "data", train=12, test=1, size=64)
+    return {"data": data, "model": str(folder / "start.keras"), "image_size": 64}
+
+
+@pytest.fixture(scope="module")
+def finished(job, tmp_path_factory):
+    return frcnn.train(out=tmp_path_factory.mktemp("finished"), epochs=4, **job).parent
+
+
+def on_call(monkeypatch, owner, name, number, action):
+    """Runs `action` just after the given call of a function."""
+    original, calls = getattr(owner, name), itertools.count(1)
+
+    def counted(*args, **kwargs):
+        result = original(*args, **kwargs)
+        if next(calls) == number:
+            action()
+        return result
+
+    monkeypatch.setattr(owner, name, counted)
+
+
+def fail(error):
+    def action():
+        raise error
+
+    return action
+
+
+def ctrl_c():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def assert_same_run(first, second):
+    ours, theirs = (RunFolder(folder).read_state()[0] for folder in (first, second))
+    assert (ours.phase, ours.step, ours.images, ours.best_ap) == (theirs.phase, theirs.step, theirs.images, theirs.best_ap)
+    for row, other in zip(ours.history, theirs.history, strict=True):
+        assert row | {"seconds": 0} == pytest.approx(other | {"seconds": 0}, rel=1e-5)
+    with np.load(first / "checkpoint.npz") as a, np.load(second / "checkpoint.npz") as b:
+        for name in set(a.files) - {"facts"}:
+            np.testing.assert_allclose(a[name], b[name], atol=1e-6)
+
+
+def test_a_run_leaves_its_best_model_history_and_curves(finished):
+    assert {path.name for path in finished.iterdir()} == {"model.keras", "checkpoint.npz", "history.csv", "curves.png"}
+    rows = list(csv.DictReader((finished / "history.csv").read_text().splitlines()))
+    assert [row["epoch"] for row in rows] == ["1", "2", "3", "4"]
+    assert RunFolder(finished).read_state()[0].best_ap == max(float(row["val_ap"]) for row in rows)
+
+
+def test_a_worse_epoch_does_not_replace_the_best_model(job, tmp_path, monkeypatch):
+    scores, saved = iter([0.2, 0.5, 0.3]), []
+    monkeypatch.setattr(trainer, "average_precision", lambda *_: {"ap": next(scores)})
+    write = RunFolder.write_checkpoint
+    monkeypatch.setattr(RunFolder, "write_checkpoint", lambda *args: (saved.append(args[2].get_weights()), write(*args)))
+    assert same_weights(frcnn.load_model(frcnn.train(out=tmp_path, epochs=3, **job)).get_weights(), saved[2])
+
+
+def test_a_run_killed_during_a_save_resumes_exactly(job, finished, tmp_path, monkeypatch):
+    on_call(monkeypatch, np, "savez", 4, fail(Killed()))
+    with pytest.raises(Killed):
+        frcnn.train(out=tmp_path, epochs=4, **job)
+    assert len(RunFolder(tmp_path).read_state()[0].history) == 2
+    frcnn.train(job["data"], tmp_path, resume=True)
+    assert_same_run(tmp_path, finished)
+
+
+def test_ctrl_c_within_the_second_step_leaves_a_model_and_resumes_exactly(job, tmp_path, monkeypatch):
+    options = job | {"epochs": 5, "schedule": "alternating"}
+    frcnn.train(out=tmp_path / "straight", **options)
+    on_call(monkeypatch, trainer.Trainer, "_stepped", 4, ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        frcnn.train(out=tmp_path / "broken", **options)
+    state = RunFolder(tmp_path / "broken").read_state()[0]
+    assert (state.phase, state.step) == (1, 2)
+    assert frcnn.load_model(tmp_path / "broken/model.keras").detect(np.zeros((9, 9, 3), "uint8"), 0)
+    model = frcnn.load_model(frcnn.train(out=tmp_path / "broken", resume=True, **options))
+    assert_same_run(tmp_path / "broken", tmp_path / "straight")
+    assert len(list(model.backbones_and_heads)) == 3
+
+
+def test_a_resumed_run_gets_the_minutes_that_were_left(job, tmp_path, monkeypatch):
+    clock = itertools.count(0, 2)
+    monkeypatch.setattr(trainer, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    on_call(monkeypatch, trainer.Trainer, "_stepped", 7, ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        frcnn.train(out=tmp_path, minutes=1, **job)
+    assert 15 < RunFolder(tmp_path).read_state()[0].seconds < 35
+    clock = itertools.count(9000, 2)
+    frcnn.train(out=tmp_path, minutes=1, resume=True, **job)
+    assert 56 <= RunFolder(tmp_path).read_state()[0].seconds <= 66
+
+
+def test_resuming_after_a_change_is_refused_by_name(job, finished, tmp_path):
+    with pytest.raises(frcnn.InputError, match="epochs was 4 and is 6; batch size was not set and is 2"):
+        frcnn.train(out=finished, resume=True, epochs=6, batch_size=2, **job)
+    data = shutil.copytree(job["data"], tmp_path / "data")
+    label = data / "Annotations/train_0000.xml"
+    label.write_text(label.read_text().replace("</xmin>", ".5</xmin>"))
+    with pytest.raises(frcnn.InputError, match="images or labels have changed"):
+        frcnn.train(data, finished, resume=True)
+    label.write_text(label.read_text().replace("<name>", "<name>red "))
+    with pytest.raises(frcnn.InputError, match=r"classes were .* red "):
+        frcnn.train(data, finished, resume=True)
+
+
+def test_a_new_run_never_overwrites_an_earlier_one(job, finished, capsys):
+    before = (finished / "model.keras").read_bytes()
+    assert main(["train", str(job["data"]), "--out", str(finished)]) == 2
+    assert "holds an earlier run" in capsys.readouterr().err
+    assert (finished / "model.keras").read_bytes() == before
+
+
+def test_a_wild_learning_rate_stops_and_keeps_the_last_good_checkpoint(job, tmp_path):
+    with pytest.raises(frcnn.InputError, match="diverged"):
+        frcnn.train(out=tmp_path, epochs=4, learning_rate=1000, **job)
+    with np.load(tmp_path / "checkpoint.npz") as arrays:
+        assert np.abs(arrays["0"]).max() < 10
+
+
+def test_a_full_disk_is_one_line_and_the_checkpoint_stays_whole(job, tmp_path, monkeypatch):
+    on_call(monkeypatch, np, "savez", 3, fail(OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(frcnn.InputError, match=r"No space left on device.*--resume"):
+        frcnn.train(out=tmp_path, epochs=4, **job)
+    assert len(RunFolder(tmp_path).read_state()[0].history) == 1
+    assert not list(tmp_path.glob(".*"))
