@@ -1,13 +1,14 @@
 """Parses the command line, runs one subcommand, and turns a user's mistake into one line."""
 
 import argparse
+import contextlib
 import faulthandler
 import importlib
 import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from absl.flags import argparse_flags
@@ -48,18 +49,24 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def _log_to_stderr() -> None:
+@contextlib.contextmanager
+def _notices_on_stderr() -> Iterator[None]:
     logger = logging.getLogger("keras_frcnn")
+    before = logger.handlers, logger.propagate
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = before
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _log_to_stderr()
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
-        return arguments.run(arguments) or 0
+        with _notices_on_stderr():
+            return arguments.run(arguments) or 0
     except BrokenPipeError:
         sys.stdout = None  # The reader has gone, as after `| head`; Python would flush again at exit.
         return 141
@@ -82,6 +89,7 @@ def run_program() -> NoReturn:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
         _hide_native_logs()
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main())

@@ -27,7 +27,9 @@ class Example(NamedTuple):
 def resized(example: Example, height: int, width: int) -> Example:
     """With the model's own filter; the pixels become float32."""
     old_height, old_width, _ = example.pixels.shape
-    pixels = tf.raw_ops.ResizeBilinear(images=example.pixels[None], size=(height, width), half_pixel_centers=True)
+    pixels = tf.raw_ops.ResizeBilinear(
+        images=example.pixels[None], size=(height, width), half_pixel_centers=True
+    )
     scale = np.array([width / old_width, height / old_height] * 2, np.float32)
     return example._replace(pixels=np.asarray(pixels)[0], boxes=example.boxes * scale)
 
@@ -47,7 +49,7 @@ def varied(
     fill: tuple[float, float, float],
     rng: np.random.Generator,
 ) -> Example:
-    """A zoomed and tinted view of the example, or a mosaic of it and three others.
+    """A zoomed view of the example, or a mosaic of it and three others.
 
     `size_of` gives the size at which the model sees a whole image: that of the result, and of zoom 1.
     """
@@ -67,10 +69,12 @@ def varied(
         y, x = y + top, x + left
         canvas[y : y + part.pixels.shape[0], x : x + part.pixels.shape[1]] = part.pixels
         parts.append((part.boxes + np.array([x, y, x, y], np.float32), part.labels, part.ignore))
-    return Example(_tinted(canvas, rng), *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    return Example(canvas, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def _view(source: Example, cell: list[int], scale: np.ndarray, rng: np.random.Generator) -> tuple[Example, list]:
+def _view(
+    source: Example, cell: list[int], scale: np.ndarray, rng: np.random.Generator
+) -> tuple[Example, list]:
     """As much of the scaled source as fits the cell, and where in the cell it goes."""
     whole = np.array(source.pixels.shape[:2])
     window = np.clip(np.round(cell / scale), 1, whole).astype(int)
@@ -89,7 +93,7 @@ def _view(source: Example, cell: list[int], scale: np.ndarray, rng: np.random.Ge
     return view, rng.integers(cell - size + 1).tolist()
 
 
-def _tinted(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def tinted(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Brightness, contrast, saturation and white balance. Hue stays, since it may be what names a class."""
     brightness, contrast, saturation = (_log_uniform(rng, 1 / limit, limit) for limit in (1.25, 1.25, 1.4))
     matrix = (saturation * np.eye(3) + (1 - saturation) * _GRAY[:, None]) * rng.uniform(0.95, 1.05, 3)

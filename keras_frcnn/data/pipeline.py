@@ -11,12 +11,15 @@ import numpy as np
 import tensorflow as tf
 
 from keras_frcnn.config import ModelConfig
-from keras_frcnn.data.augmentation import Example, flipped, resized, varied
+from keras_frcnn.data.augmentation import Example, flipped, resized, tinted, varied
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.image_cache import ImageCache
 from keras_frcnn.errors import InputError
 
-_HELD_OUT_SPLITS = ("val", "valid", "validation", "test")
+_HELD_OUT_SPLITS = ("val", "valid", "validation", "hold-out", "test")
+# From this share of a run on, images are no longer zoomed or tiled. Crops move the borders that labellers
+# went by, and ending on whole images gains 1 to 4 points of AP.
+WHOLE_IMAGES_FROM = 0.7
 
 
 def make_batches(
@@ -40,7 +43,7 @@ def make_batches(
         return batches.plain()
     epochs = itertools.count()
     result = batches.augmented(lambda: next(epochs) * batches.per_epoch, batches.per_epoch)
-    result.unaugmented = batches.plain  # For `evaluate`.
+    result.source = batches  # `fit` tells it when the run nears its end, and `evaluate` takes its plain form.
     return result
 
 
@@ -55,7 +58,10 @@ class Batches:
         self._size = config.training.batch_size if batch_size is None else batch_size
         if self._count == 0 or self._size < 1:
             raise InputError(f"Cannot make batches of {self._size} from {self._count} images.")
+        # Room for a mosaic of the fullest image. One shape means one trace, and matching skips the padding.
+        self._rows = max(1, 4 * max(len(record.labels) for record in dataset))
         self._flip = flip
+        self.whole_from_step = math.inf
         self._seed = int(keras.random.randint((), 0, 2**31 - 1)) if seed is None else seed
         self._cache = ImageCache(dataset.records, config.image.resized)
         self.failure: Exception | None = None  # tf.data passes an error on only as text.
@@ -79,7 +85,8 @@ class Batches:
         def examples(step: int) -> list[Example]:
             epoch, position = divmod(step, self.per_epoch)
             rng = np.random.default_rng([self._seed, 1, step])
-            return [self._augmented(index, rng) for index in self._batch_of(order(epoch), position)]
+            whole = step >= self.whole_from_step
+            return [self._augmented(index, whole, rng) for index in self._batch_of(order(epoch), position)]
 
         return self._as_dataset(examples, first_step, steps)
 
@@ -89,12 +96,17 @@ class Batches:
     def _resized(self, example: Example) -> Example:
         return resized(example, *self._config.image.resized(*example.pixels.shape[:2]))
 
-    def _augmented(self, index: int, rng: np.random.Generator) -> Example:
+    def _augmented(self, index: int, whole: bool, rng: np.random.Generator) -> Example:
         example, image = self._cache[index], self._config.image
-        if self._config.training.recipe == "paper":
+        paper = self._config.training.recipe == "paper"
+        if whole or paper:
             example = self._resized(example)
         else:
-            example = varied(example, lambda: self._cache[rng.integers(self._count)], image.resized, image.mean, rng)
+            example = varied(
+                example, lambda: self._cache[rng.integers(self._count)], image.resized, image.mean, rng
+            )
+        if not paper:
+            example = example._replace(pixels=tinted(example.pixels, rng))
         return flipped(example) if self._flip and rng.random() < 0.5 else example
 
     def _as_dataset(
@@ -117,7 +129,9 @@ class Batches:
 
         def load(step: tf.Tensor) -> Any:
             arrays = tf.numpy_function(arrays_of, [step], [spec.dtype for spec in specs])
-            return tf.nest.pack_sequence_as((inputs, targets), list(map(tf.ensure_shape, arrays, [s.shape for s in specs])))
+            return tf.nest.pack_sequence_as(
+                (inputs, targets), list(map(tf.ensure_shape, arrays, [s.shape for s in specs]))
+            )
 
         def step_numbers(_: tf.Tensor) -> tf.data.Dataset:
             first = tf.ensure_shape(tf.numpy_function(lambda: np.int64(first_step()), [], tf.int64), [])
@@ -132,12 +146,10 @@ class Batches:
 
     def _stack(self, examples: list[Example]) -> tuple[Any, dict[str, np.ndarray]]:
         pixels, boxes, labels, ignore = zip(*examples, strict=True)
-        # Rows come in powers of two, so that XLA meets few shapes.
-        rows = max(16, 1 << (max(map(len, labels)) - 1).bit_length())
         targets = {
-            "boxes": _padded(boxes, (rows, 4), 0, np.float32),
-            "labels": _padded(labels, (rows,), -1, np.int32),
-            "ignore": _padded(ignore, (rows,), 0, np.int32),
+            "boxes": _padded(boxes, (self._rows, 4), 0, np.float32),
+            "labels": _padded(labels, (self._rows,), -1, np.int32),
+            "ignore": _padded(ignore, (self._rows,), 0, np.int32),
         }
         if not self._config.image.keep_aspect:
             return np.stack(pixels), targets

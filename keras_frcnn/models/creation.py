@@ -72,7 +72,9 @@ def create(
         if not Path(name).is_file():
             raise InputError(f"{name} is neither a model file nor one of {', '.join(PRESETS)}.")
         source = load_model(name, compile=False)
-        return _fine_tunable(source, adapt(source.config), source.classes if classes is None else classes, dtype)
+        return _fine_tunable(
+            source, adapt(source.config), source.classes if classes is None else classes, dtype
+        )
     if classes is None:
         raise InputError(f"{name} is an untrained architecture: give it `classes` or `data`.")
     preset = PRESETS[str(name)]
@@ -80,7 +82,9 @@ def create(
         scaling = input_scaling(backbone, preprocess)
         trunk, strides = extract_trunk(backbone, feature_layers, scaling.bgr)
         settle_untrained_norms(trunk, scaling)
-        config = with_trunk_strides(preset.config, strides).updated(image={"mean": scaling.mean, "std": scaling.std})
+        config = with_trunk_strides(preset.config, strides).updated(
+            image={"mean": scaling.mean, "std": scaling.std}
+        )
         return FasterRCNN(adapt(config), classes, trunk, dtype=dtype)
     if weights == "imagenet":
         weights = preset.weights
@@ -103,22 +107,32 @@ def _load_trunk(model: FasterRCNN, published: dict[str, np.ndarray]) -> None:
         # The paper's detector starts from the classifier's two wide layers.
         for ours, theirs in (("fc6", "pre_logits.fc1"), ("fc7", "pre_logits.fc2")):
             layers.append(model.box_head.get_layer(ours))
-            published |= {key.replace(theirs, ours): value for key, value in published.items() if theirs in key}
+            published |= {
+                key.replace(theirs, ours): value for key, value in published.items() if theirs in key
+            }
     load_layers(layers, published)
 
 
-def _fine_tunable(source: FasterRCNN, config: ModelConfig, classes: Sequence[str], dtype: str | None) -> FasterRCNN:
+def _fine_tunable(
+    source: FasterRCNN, config: ModelConfig, classes: Sequence[str], dtype: str | None
+) -> FasterRCNN:
     """A model with the source's weights. In the output layers, each class finds its own by name."""
     model = FasterRCNN(config, classes, source.custom_trunk, dtype=dtype)
     for weight, trained_weight in zip(model.weights, source.weights, strict=True):
         weight.trainable = trained_weight.trainable
     model.backbone.set_weights(source.backbone.get_weights())
     model.anchor_head.set_weights(source.anchor_head.get_weights())
-    known = {new: source.classes.index(name) for new, name in enumerate(model.classes) if name in source.classes}
+    known = {
+        new: source.classes.index(name) for new, name in enumerate(model.classes) if name in source.classes
+    }
     first = config.head.backgrounds
-    columns = {"logits": {i: i for i in range(first)} | {first + new: first + old for new, old in known.items()}}
+    columns = {
+        "logits": {i: i for i in range(first)} | {first + new: first + old for new, old in known.items()}
+    }
     if config.head.deltas_per_class:
-        columns["deltas"] = {4 * new + side: 4 * old + side for new, old in known.items() for side in range(4)}
+        columns["deltas"] = {
+            4 * new + side: 4 * old + side for new, old in known.items() for side in range(4)
+        }
     for layer in filter(lambda layer: layer.weights, model.box_head.layers):
         weights = trained = source.box_head.get_layer(layer.name).get_weights()
         if layer.name in columns:

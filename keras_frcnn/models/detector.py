@@ -43,7 +43,12 @@ def build_box_head(config: ModelConfig, backbone: keras.Model, class_count: int)
     x = RegionsAsBatch()(_pool(config, features, boxes))
     for index in range(head.convolutions):
         x = keras.layers.Conv2D(
-            x.shape[-1], 3, padding="same", activation="relu", kernel_initializer="he_normal", name=f"conv_{index}"
+            x.shape[-1],
+            3,
+            padding="same",
+            activation="relu",
+            kernel_initializer="he_normal",
+            name=f"conv_{index}",
         )(x)
     x = keras.layers.Reshape((math.prod(x.shape[1:]),))(x)
     for index, width in enumerate(head.widths):
@@ -51,7 +56,9 @@ def build_box_head(config: ModelConfig, backbone: keras.Model, class_count: int)
         if head.dropout:
             x = keras.layers.Dropout(head.dropout)(x)
     box_count = class_count if head.deltas_per_class else 1
-    logits = keras.layers.Dense(head.backgrounds + class_count, kernel_initializer=small_normal(0.01), name="logits")(x)
+    logits = keras.layers.Dense(
+        head.backgrounds + class_count, kernel_initializer=small_normal(0.01), name="logits"
+    )(x)
     deltas = keras.layers.Dense(box_count * 4, kernel_initializer=small_normal(0.001), name="deltas")(x)
     logits = keras.layers.Reshape((logits.shape[-1],), dtype="float32")(logits)
     outputs = {
@@ -80,7 +87,9 @@ def _pool(config: ModelConfig, features: list, boxes: keras.KerasTensor) -> kera
 
 def read_box_head(head: dict[str, Any], proposals: Any, coder: BBoxDeltas) -> tuple[Any, Any]:
     """Refined boxes [B, R, K or 1, 4] and the scores [B, R, K] of the classes."""
-    return coder(head["deltas"], keras.ops.expand_dims(proposals, 2)), keras.ops.softmax(head["logits"])[..., 1:]
+    return coder(head["deltas"], keras.ops.expand_dims(proposals, 2)), keras.ops.softmax(head["logits"])[
+        ..., 1:
+    ]
 
 
 def build_detector(backbone: keras.Model, box_head: keras.Model, coder: BBoxDeltas) -> keras.Model:

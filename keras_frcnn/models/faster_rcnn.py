@@ -17,7 +17,8 @@ from keras_frcnn.models.network import Network, Outputs
 from keras_frcnn.models.parts import dtype_policy
 from keras_frcnn.models.rpn import join_levels
 from keras_frcnn.training import losses
-from keras_frcnn.training.callbacks import RateSchedule, StopOnDivergence
+from keras_frcnn.training.callbacks import EndOnWholeImages, RateSchedule, StopOnDivergence
+from keras_frcnn.training.devices import has_workers
 from keras_frcnn.training.matching import Truth
 from keras_frcnn.training.optimizers import CaffeSGD, FusedAdam, default_optimizer
 from keras_frcnn.training.phases import ALTERNATING, PHASES
@@ -53,13 +54,17 @@ class FasterRCNN(Network):
         self._keep("_trackers", {name: keras.metrics.Mean(name=name, dtype="float32") for name in _LOSSES})
 
     @classmethod
-    def from_preset(cls, name: str | Path, classes: Sequence[str] | None = None, **options: Any) -> "FasterRCNN":
+    def from_preset(
+        cls, name: str | Path, classes: Sequence[str] | None = None, **options: Any
+    ) -> "FasterRCNN":
         """A new model of a named architecture, or a saved one. See `keras_frcnn.models.creation.create`."""
         from keras_frcnn.models.creation import create
 
         return create(name, classes, **options)
 
-    def compile(self, optimizer: Any = None, phase: str = "joint", jit_compile: Any = False, **kwargs: Any) -> None:
+    def compile(
+        self, optimizer: Any = None, phase: str = "joint", jit_compile: Any = False, **kwargs: Any
+    ) -> None:
         """Prepares `fit` for joint training, or for one of the four alternating steps.
 
         `phase` is "joint", or in the paper's order "rpn", "detector", "shared_rpn" and "shared_detector".
@@ -111,7 +116,11 @@ class FasterRCNN(Network):
     def trainable_weights(self) -> list[keras.Variable]:
         """The weights that learn in the current phase."""
         phase = PHASES[self.phase]
-        parts = (phase.backbone, self.backbone), (phase.rpn, self.anchor_head), (phase.detector, self.box_head)
+        parts = (
+            (phase.backbone, self.backbone),
+            (phase.rpn, self.anchor_head),
+            (phase.detector, self.box_head),
+        )
         return [weight for learns, part in parts if learns for weight in part.trainable_weights]
 
     trainable_variables = trainable_weights
@@ -145,7 +154,9 @@ class FasterRCNN(Network):
                 proposals = self.proposals_from(anchor_head, sizes, training=True)
             else:
                 proposals = self.proposals(images, sizes, features, training=True)
-            regions, matches, chosen = losses.sample_regions(proposals, truth, recipe, seed=tf.stack([step, 1]))
+            regions, matches, chosen = losses.sample_regions(
+                proposals, truth, recipe, seed=tf.stack([step, 1])
+            )
             box_head = self.box_head({"features": features, "boxes": regions}, training=training)
             found["detector_class_loss"], found["detector_box_loss"] = losses.detector_losses(
                 box_head, regions, matches, chosen, self.box_coder, recipe
@@ -162,11 +173,20 @@ class FasterRCNN(Network):
             tape.watch([weight.value for weight in weights])
             loss = self.optimizer.scale_loss(self.compute_losses(data, training=True)["loss"])
         self.optimizer.apply(tape.gradient(loss, weights), weights)
-        return self.get_metrics_result()
+        return self._step_logs()
 
     def test_step(self, data: Any) -> Outputs:
         self.compute_losses(data, training=False)
-        return self.get_metrics_result()
+        return self._step_logs()
+
+    def _step_logs(self) -> Outputs:
+        logs = self.get_metrics_result()
+        if has_workers(self.distribute_strategy):  # Keras averages workers' logs along a first axis.
+            return {name: value[None] for name, value in logs.items()}
+        return logs
+
+    def _maybe_symbolic_build(self, *_: Any, **__: Any) -> None:
+        """All is built by now. Under a strategy Keras would average the devices' batches, and fail on ours."""
 
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         """Keras's `fit`. Its logs hold each loss and, given validation data, `val_ap` and `val_ap50`."""
@@ -180,6 +200,8 @@ class FasterRCNN(Network):
         is_default = isinstance(self._update_rule, FusedAdam | CaffeSGD)
         if is_default and not any(isinstance(callback, _SETS_THE_RATE) for callback in callbacks):
             callbacks.append(RateSchedule())
+        if hasattr(x, "source"):
+            callbacks.append(EndOnWholeImages(x.source))
         if isinstance(x, tf.data.Dataset):
             kwargs.setdefault("shuffle", False)  # Keras warns that it cannot shuffle one.
         if "validation_data" in kwargs:
@@ -201,7 +223,9 @@ class FasterRCNN(Network):
             histories[phase] = self.fit(x, epochs=count, **kwargs)
         return histories
 
-    def evaluate(self, x: Any = None, y: Any = None, *args: Any, return_dict: bool = False, **kwargs: Any) -> Any:
+    def evaluate(
+        self, x: Any = None, y: Any = None, *args: Any, return_dict: bool = False, **kwargs: Any
+    ) -> Any:
         """Keras's `evaluate`: the losses and, in phases that train the detector, `ap` and `ap50`."""
         x = unaugmented(x)
         logs = super().evaluate(x, y, *args, return_dict=True, **kwargs)
@@ -239,4 +263,4 @@ class FasterRCNN(Network):
 
 def unaugmented(batches: Any) -> Any:
     """For `Dataset.batches`, the same images plain and in order: scores on mosaics would mislead."""
-    return batches.unaugmented() if hasattr(batches, "unaugmented") else batches
+    return batches.source.plain() if hasattr(batches, "source") else batches

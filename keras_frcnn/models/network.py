@@ -72,7 +72,12 @@ class Network(keras.Model, Predictor):
             def run_one(image_and_size: tuple[tf.Tensor, tf.Tensor]) -> Outputs:
                 return {name: value[0] for name, value in self.call(resizing.crop(*image_and_size)).items()}
 
-            types = {"boxes": tf.float32, "confidence": tf.float32, "labels": tf.int32, "num_detections": tf.int32}
+            types = {
+                "boxes": tf.float32,
+                "confidence": tf.float32,
+                "labels": tf.int32,
+                "num_detections": tf.int32,
+            }
             return tf.map_fn(run_one, (images, sizes), fn_output_signature=types, parallel_iterations=1)
         resized = resizing.resize(images, sizes, self.config.image)
         found = self.infer(resized.images, resized.sizes)
@@ -92,7 +97,9 @@ class Network(keras.Model, Predictor):
     def features(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         return keras.tree.flatten(self.backbone(images, training=training))
 
-    def proposals(self, images: tf.Tensor, sizes: tf.Tensor, features: list, training: bool = False) -> Outputs:
+    def proposals(
+        self, images: tf.Tensor, sizes: tf.Tensor, features: list, training: bool = False
+    ) -> Outputs:
         if self._proposal_backbone is not None:
             features = keras.tree.flatten(self._proposal_backbone(images, training=False))
         head = self.anchor_head({"features": features, "images": images})
@@ -150,7 +157,9 @@ class Network(keras.Model, Predictor):
 def _unbatch(outputs: Outputs) -> list[Found]:
     """A batch of the model's outputs as one `Found` for each image, without the unused slots."""
     arrays = (np.asarray(outputs[name]) for name in ("boxes", "confidence", "labels", "num_detections"))
-    return [Found(boxes[:n], scores[:n], labels[:n]) for boxes, scores, labels, n in zip(*arrays, strict=True)]
+    return [
+        Found(boxes[:n], scores[:n], labels[:n]) for boxes, scores, labels, n in zip(*arrays, strict=True)
+    ]
 
 
 def _checked_classes(classes: Sequence[str]) -> tuple[str, ...]:

@@ -65,7 +65,9 @@ def pad_to_multiple(images: tf.Tensor, config: ImageConfig) -> tf.Tensor:
     if config.pad_multiple == 1:
         return images
     _, height, width, _ = keras.ops.shape(images)
-    return pad_to(images, height + -height % config.pad_multiple, width + -width % config.pad_multiple, config)
+    return pad_to(
+        images, height + -height % config.pad_multiple, width + -width % config.pad_multiple, config
+    )
 
 
 def pad_to(images: tf.Tensor, height: Any, width: Any, config: ImageConfig) -> tf.Tensor:

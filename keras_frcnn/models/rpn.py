@@ -24,7 +24,12 @@ def build_anchor_head(config: ModelConfig, backbone: keras.Model) -> keras.Model
     start = (lambda: small_normal(0.01)) if paper else keras.initializers.HeNormal
     hidden = [
         keras.layers.Conv2D(
-            rpn.width, 3, padding="same", activation="relu", kernel_initializer=start(), name=f"rpn_conv_{index}"
+            rpn.width,
+            3,
+            padding="same",
+            activation="relu",
+            kernel_initializer=start(),
+            name=f"rpn_conv_{index}",
         )
         for index in range(rpn.convolutions)
     ]
@@ -73,7 +78,9 @@ def join_levels(head: dict[str, list]) -> tuple:
 
 def proposal_inputs(config: ModelConfig, head: dict[str, list]) -> tuple:
     """The anchor head's output as the first three arguments of `ProposalLayer`."""
-    return (head["logits"], head["deltas"], head["anchors"]) if config.rpn.nms_per_level else join_levels(head)
+    return (
+        (head["logits"], head["deltas"], head["anchors"]) if config.rpn.nms_per_level else join_levels(head)
+    )
 
 
 def build_rpn(

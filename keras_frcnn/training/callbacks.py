@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from keras_frcnn.data.pipeline import WHOLE_IMAGES_FROM, Batches
 from keras_frcnn.errors import InputError
 from keras_frcnn.training.optimizers import learning_rate
 
@@ -32,10 +33,24 @@ class RateSchedule(keras.callbacks.Callback):
         else:
             progress = (self._epoch + batch / (self.params["steps"] or math.inf)) / self.params["epochs"]
         optimizer = self.model.optimizer
-        optimizer.learning_rate = learning_rate(self.model.config.training, int(optimizer.iterations), progress)
+        optimizer.learning_rate = learning_rate(
+            self.model.config.training, int(optimizer.iterations.numpy()), progress
+        )
 
     def on_train_end(self, logs: Any = None) -> None:
         self.model.optimizer.learning_rate = self.model.config.training.learning_rate
+
+
+class EndOnWholeImages(keras.callbacks.Callback):
+    """Turns the zooming and tiling of `Dataset.batches` off for the last epochs."""
+
+    def __init__(self, batches: Batches) -> None:
+        super().__init__()
+        self._batches = batches
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        ending = epoch + 0.5 >= WHOLE_IMAGES_FROM * self.params["epochs"]
+        self._batches.whole_from_step = 0 if ending else math.inf
 
 
 class StopOnDivergence(keras.callbacks.Callback):
@@ -43,4 +58,6 @@ class StopOnDivergence(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not float(logs["loss"]) < _DIVERGED:
-            raise InputError(f"Training diverged: the loss is {float(logs['loss']):.3g}. Lower the learning rate.")
+            raise InputError(
+                f"Training diverged: the loss is {float(logs['loss']):.3g}. Lower the learning rate."
+            )

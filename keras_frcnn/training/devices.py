@@ -18,12 +18,12 @@ def default_strategy() -> tf.distribute.Strategy:
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:
     """Whether this process is the one that keeps the time and writes the files."""
-    return strategy.extended.should_checkpoint is not False if _has_workers(strategy) else True
+    return not has_workers(strategy) or strategy.extended.should_checkpoint
 
 
 def summing_over_workers(strategy: tf.distribute.Strategy) -> Callable[[Sequence[float]], Sequence[float]]:
     """A function that every worker calls with its own numbers, and that gives all of them the same sums."""
-    if not _has_workers(strategy):
+    if not has_workers(strategy):
         return lambda values: values
     local_devices = len(strategy.extended.worker_devices)
 
@@ -34,5 +34,5 @@ def summing_over_workers(strategy: tf.distribute.Strategy) -> Callable[[Sequence
     return lambda values: total(tf.constant(values, tf.float64)).numpy().tolist()
 
 
-def _has_workers(strategy: tf.distribute.Strategy) -> bool:
+def has_workers(strategy: tf.distribute.Strategy) -> bool:
     return isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)

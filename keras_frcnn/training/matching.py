@@ -68,7 +68,9 @@ def match(candidates: tf.Tensor, usable: tf.Tensor, truth: Truth, favourite_shar
         regions = tf.gather(truth.ignored, rows, axis=1)[:, :, None]
         shared = overlap(regions, candidates)
         outside = (area(regions) - shared) * (1 - tf.gather(truth.crowd, rows, axis=1)[:, :, None])
-        return (tf.maximum(best, tf.reduce_max(shared / tf.maximum(area(candidates) + outside, 1e-12), axis=1)),)
+        return (
+            tf.maximum(best, tf.reduce_max(shared / tf.maximum(area(candidates) + outside, 1e-12), axis=1)),
+        )
 
     zeros = tf.zeros_like(usable, tf.float32)
     start = zeros, tf.zeros_like(usable, tf.int32), tf.zeros_like(usable)
@@ -82,7 +84,9 @@ def _for_each_block(boxes: tf.Tensor, update: Callable, state: tuple) -> tuple:
 
     def step(first: tf.Tensor, state: tuple) -> tuple:
         updated = update(first + tf.range(_BLOCK), *state)
-        return first + _BLOCK, tuple(tf.ensure_shape(new, old.shape) for new, old in zip(updated, state, strict=True))
+        return first + _BLOCK, tuple(
+            tf.ensure_shape(new, old.shape) for new, old in zip(updated, state, strict=True)
+        )
 
     return tf.while_loop(lambda first, _: first < count, step, (0, state), parallel_iterations=1)[1]
 

@@ -58,14 +58,18 @@ class CaffeSGD(keras.optimizers.SGD):
         else:
             rate *= 2  # Biases learn twice as fast, and do not decay.
         tf.raw_ops.ResourceApplyKerasMomentum(
-            var=variable.handle, accum=velocity, lr=rate, grad=tf.convert_to_tensor(gradient), momentum=self.momentum
+            var=variable.handle,
+            accum=velocity,
+            lr=rate,
+            grad=tf.convert_to_tensor(gradient),
+            momentum=self.momentum,
         )
 
 
 def default_optimizer(config: TrainingConfig) -> keras.Optimizer:
     if config.recipe == "paper":
-        return CaffeSGD(config.learning_rate, momentum=0.9, weight_decay=0.0005)
-    return FusedAdam(config.learning_rate, beta_2=0.99)
+        return CaffeSGD(float(config.learning_rate), momentum=0.9, weight_decay=0.0005)
+    return FusedAdam(float(config.learning_rate), beta_2=0.99)
 
 
 def learning_rate(config: TrainingConfig, step: int, progress: float) -> float:

@@ -46,7 +46,9 @@ def train(
     state, model_config = folder.read_state() if resume and folder.checkpoint.exists() else (None, {})
     if state is None and folder.files and not overwrite:
         advice = "--resume goes on with it, " if folder.checkpoint.exists() else ""
-        raise InputError(f"{out} holds an earlier run: {advice}--overwrite replaces it, another --out keeps it.")
+        raise InputError(
+            f"{out} holds an earlier run: {advice}--overwrite replaces it, another --out keeps it."
+        )
     if state is None and resume:
         logger.warning("%s has no checkpoint yet, so the run starts from the beginning.", out)
     settings = state.settings if state else settings
@@ -62,7 +64,9 @@ def train(
     training, validation = (part.with_classes(model.classes) for part in (training, validation))
     check_for_training(training, model.config, validation)
 
-    trainer = Trainer(model, state or State(settings, list(model.classes), fingerprints), folder, training, validation)
+    trainer = Trainer(
+        model, state or State(settings, list(model.classes), fingerprints), folder, training, validation
+    )
     trainer.compile()
     is_chief = devices.is_chief(strategy)
     if state:
@@ -99,7 +103,9 @@ def _new_model(settings: Settings, training: Dataset, strategy: tf.distribute.St
     return model
 
 
-def _refuse_changes(state: State, options: dict[str, Any], training: Dataset, fingerprints: dict[str, str]) -> None:
+def _refuse_changes(
+    state: State, options: dict[str, Any], training: Dataset, fingerprints: dict[str, str]
+) -> None:
     changes = state.settings.changes(options)
     if state.classes != list(training.classes):
         changes.append(f"the classes were {', '.join(state.classes)} and are {', '.join(training.classes)}")

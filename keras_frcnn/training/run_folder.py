@@ -60,7 +60,11 @@ class RunFolder:
             shutil.rmtree(folder, ignore_errors=True)
 
     def write_checkpoint(self, state: State, model: Any) -> None:
-        facts = {"version": CHECKPOINT_VERSION, "state": dataclasses.asdict(state), "model": model.get_config()}
+        facts = {
+            "version": CHECKPOINT_VERSION,
+            "state": dataclasses.asdict(state),
+            "model": model.get_config(),
+        }
         arrays = {str(index): variable.numpy() for index, variable in enumerate(_variables(model))}
         with self._writing(self.checkpoint) as path:
             np.savez(path, facts=json.dumps(facts), **arrays)
@@ -70,7 +74,9 @@ class RunFolder:
         with self._reading() as arrays:
             facts = json.loads(str(arrays["facts"]))
         if facts["version"] > CHECKPOINT_VERSION:
-            raise InputError(f"{self.checkpoint} is from a newer keras_frcnn. Upgrade the package to resume it.")
+            raise InputError(
+                f"{self.checkpoint} is from a newer keras_frcnn. Upgrade the package to resume it."
+            )
         state = facts["state"] | {"settings": from_dict(Settings, facts["state"]["settings"])}
         return State(**state), facts["model"]
 
@@ -107,7 +113,9 @@ class RunFolder:
             with atomic_path(path) as partial:
                 yield partial
         except OSError as error:
-            kept = " The last checkpoint is whole: --resume goes on from it." if self.checkpoint.exists() else ""
+            kept = (
+                " The last checkpoint is whole: --resume goes on from it." if self.checkpoint.exists() else ""
+            )
             raise InputError(f"Cannot write {path}: {error.strerror or error}.{kept}") from error
 
 

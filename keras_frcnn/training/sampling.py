@@ -16,7 +16,9 @@ class Sample(NamedTuple):
     used: tf.Tensor  # 0 for a slot that nothing could fill
 
 
-def sample(positive: tf.Tensor, negative: tf.Tensor, count: int, positive_share: float, seed: tf.Tensor) -> Sample:
+def sample(
+    positive: tf.Tensor, negative: tf.Tensor, count: int, positive_share: float, seed: tf.Tensor
+) -> Sample:
     """Picks `count` of [B, N] candidates: positives up to their share, and negatives for the rest.
 
     All images share one draw, so an image's sample is the same in any batch and on any device.

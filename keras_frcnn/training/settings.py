@@ -40,7 +40,9 @@ class Settings:
             raise InputError(f"The seed must be from 0 to {2**31 - 1}, not {self.seed}.")
         for name, choices in (("schedule", SCHEDULES), ("precision", PRECISIONS)):
             if getattr(self, name) not in (None, *choices):
-                raise InputError(f"The {name} must be one of {', '.join(choices)}, not {getattr(self, name)}.")
+                raise InputError(
+                    f"The {name} must be one of {', '.join(choices)}, not {getattr(self, name)}."
+                )
 
     def changes(self, options: dict[str, Any]) -> list[str]:
         """In words, how these options differ."""

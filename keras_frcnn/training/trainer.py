@@ -11,7 +11,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from keras_frcnn.data.dataset import Dataset
-from keras_frcnn.data.pipeline import Batches
+from keras_frcnn.data.pipeline import WHOLE_IMAGES_FROM, Batches
 from keras_frcnn.evaluation import best_threshold
 from keras_frcnn.evaluation.coco import average_precision
 from keras_frcnn.evaluation.proposals import ProposalRecall
@@ -32,7 +32,9 @@ _THRESHOLD_RANGE = 0.25, 0.6  # A small validation set can put the best F1 anywh
 class Trainer:
     """Takes a model from `state` to the end of its schedule, one `fit` an epoch."""
 
-    def __init__(self, model: FasterRCNN, state: State, folder: RunFolder, train: Dataset, val: Dataset) -> None:
+    def __init__(
+        self, model: FasterRCNN, state: State, folder: RunFolder, train: Dataset, val: Dataset
+    ) -> None:
         self.model, self.state, self.folder = model, state, folder
         self.interrupted = False  # May be set from a signal handler; the run stops after the present step.
         self._stopping = False
@@ -42,7 +44,9 @@ class Trainer:
         self._val = val
         self._image_count = len(train)
         shares = EPOCH_SHARES if settings.epochs else TIME_SHARES
-        self._phases, self._shares = (("joint",), (1.0,)) if recipe.schedule == "joint" else (ALTERNATING, shares)
+        self._phases, self._shares = (
+            (("joint",), (1.0,)) if recipe.schedule == "joint" else (ALTERNATING, shares)
+        )
         self._seconds = None if settings.epochs else 60 * (settings.minutes or DEFAULT_MINUTES)
         self._is_chief = devices.is_chief(model.distribute_strategy)
         self._sum_over_workers = devices.summing_over_workers(model.distribute_strategy)
@@ -71,18 +75,29 @@ class Trainer:
     def _train_to_next_checkpoint(self) -> None:
         state, per_epoch = self.state, self._batches.per_epoch
         first_step, self._checkpoint_due = state.step, state.seconds + _CHECKPOINT_SECONDS
+        self._plan_augmentation()
         self.model.fit(
             self._batches.augmented(lambda: first_step, per_epoch - first_step % per_epoch),
             verbose=0,
-            callbacks=[RateSchedule(self._progress), keras.callbacks.LambdaCallback(on_train_batch_end=self._stepped)],
+            callbacks=[
+                RateSchedule(self._progress),
+                keras.callbacks.LambdaCallback(on_train_batch_end=self._stepped),
+            ],
         )
         for name, mean in self.model.history.history.items():
-            state.loss_sums[name] = state.loss_sums.get(name, 0.0) + float(mean[0]) * (state.step - first_step)
+            state.loss_sums[name] = state.loss_sums.get(name, 0.0) + float(mean[0]) * (
+                state.step - first_step
+            )
 
         phase_ends = self._progress() >= 1
         if phase_ends or state.step % per_epoch == 0:
             self._end_epoch(phase_ends)
-        if self._stopping and not self.folder.model.exists() and self._detector_has_trained and self._is_chief:
+        if (
+            self._stopping
+            and not self.folder.model.exists()
+            and self._detector_has_trained
+            and self._is_chief
+        ):
             self._save_model(None)
         self._tick()
         if phase_ends:
@@ -100,12 +115,15 @@ class Trainer:
         state.images += min(size, self._image_count - state.step % self._batches.per_epoch * size)
         state.step += 1
         self._tick()
+        self._plan_augmentation()
         progress = min(self._progress(), 1.0)
         if progress == 1 or self._stopping or state.seconds > self._checkpoint_due:
             self.model.stop_training = True
         self._bar.set_description_str(self.model.phase, refresh=False)
         self._bar.set_postfix_str(f"loss {float(logs['loss']):.3f}", refresh=False)
-        self._bar.update(min(1.0, sum(self._shares[: state.phase]) + progress * self._shares[state.phase]) - self._bar.n)
+        self._bar.update(
+            min(1.0, sum(self._shares[: state.phase]) + progress * self._shares[state.phase]) - self._bar.n
+        )
 
     def _tick(self) -> None:
         """Reads the clock. Every worker gets the chief's time, so all stop at the same step."""
@@ -116,12 +134,26 @@ class Trainer:
     def _progress(self) -> float:
         """The share of the present phase that is done."""
         state = self.state
-        before, after = (sum(self._shares[:end]) for end in (state.phase, state.phase + 1))
         if self._seconds is None:
-            epochs = state.settings.epochs or 0
-            return state.step / (max(1, round(epochs * after) - round(epochs * before)) * self._batches.per_epoch)
-        length = self._seconds * after - state.validation_seconds - state.phase_began
+            return state.step / self._steps_in_phase()
+        length = (
+            self._seconds * sum(self._shares[: state.phase + 1])
+            - state.validation_seconds
+            - state.phase_began
+        )
         return (state.seconds - state.phase_began) / length if length > 0 else min(state.step, 1)
+
+    def _steps_in_phase(self) -> int:
+        """In a run that is measured in epochs."""
+        phase, epochs = self.state.phase, self.state.settings.epochs or 0
+        first, last = (round(epochs * sum(self._shares[:end])) for end in (phase, phase + 1))
+        return max(1, last - first) * self._batches.per_epoch
+
+    def _plan_augmentation(self) -> None:
+        if self._seconds is None:  # By step number, since batches are made ahead and the run must repeat.
+            self._batches.whole_from_step = WHOLE_IMAGES_FROM * self._steps_in_phase()
+        else:
+            self._batches.whole_from_step = 0 if self._progress() >= WHOLE_IMAGES_FROM else math.inf
 
     @property
     def _detector_has_trained(self) -> bool:
@@ -141,7 +173,9 @@ class Trainer:
         elif phase_ends:
             row |= self._proposal_recall()
         state.history.append(row)
-        scores = [f"{name} {value:.3f}" for name, value in row.items() if name == "loss" or name.startswith("val_")]
+        scores = [
+            f"{name} {value:.3f}" for name, value in row.items() if name == "loss" or name.startswith("val_")
+        ]
         if due or phase_ends:
             self._tick()
             state.validated_at = state.seconds
@@ -149,7 +183,9 @@ class Trainer:
                 state.validation_seconds = state.seconds - began + 0.5  # The checkpoint follows.
             if self._is_chief:
                 clock = f"{int(state.seconds // 60)}:{int(state.seconds % 60):02d}"
-                self._bar.write(f"{clock} {row['phase']} epoch {row['epoch']}: {', '.join(scores)}", file=sys.stderr)
+                self._bar.write(
+                    f"{clock} {row['phase']} epoch {row['epoch']}: {', '.join(scores)}", file=sys.stderr
+                )
 
     def _validate(self) -> dict[str, float]:
         """Scores the model, and saves it if no earlier one was better."""
@@ -159,7 +195,11 @@ class Trainer:
             self.state.best_ap = scores["ap"]
             if self._is_chief:
                 is_own_recipe = self.model.config.training.recipe == "fast"
-                self._save_model(float(np.clip(best_threshold(truths, found), *_THRESHOLD_RANGE)) if is_own_recipe else None)
+                self._save_model(
+                    float(np.clip(best_threshold(truths, found), *_THRESHOLD_RANGE))
+                    if is_own_recipe
+                    else None
+                )
         return {f"val_{name}": value for name, value in scores.items()}
 
     def _proposal_recall(self) -> dict[str, float]:

@@ -40,7 +40,12 @@ def test_missing_weights_are_an_error_and_never_a_random_start(monkeypatch, tmp_
 
 @pytest.mark.parametrize(
     ("name", "classes", "message"),
-    [("mobil", ["a"], "one of mobile"), ("mobile", None, "classes"), ("mobile", "cat", "list"), ("zf", "aa", "list")],
+    [
+        ("mobil", ["a"], "one of mobile"),
+        ("mobile", None, "classes"),
+        ("mobile", "cat", "list"),
+        ("zf", "aa", "list"),
+    ],
 )
 def test_mistakes_are_named(name, classes, message):
     with pytest.raises(frcnn.InputError, match=message):

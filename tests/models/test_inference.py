@@ -43,7 +43,7 @@ def test_each_stage_runs_alone_and_they_compose_to_the_model():
     model, (images, _) = tiny_model(), batch()
     assert isinstance(model.rpn, keras.Model)
     proposals = model.rpn(images)
-    found = model.detector([images, proposals["boxes"]])
+    found = model.detector([tf.constant(images), proposals["boxes"]])
     scores = found["scores"] * tf.cast(proposals["valid"], tf.float32)[..., None]
     assert_same_detections(model.final_nms(tf.clip_by_value(found["boxes"], 0, 64), scores), model(images))
 

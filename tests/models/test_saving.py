@@ -51,7 +51,11 @@ def test_files_that_are_not_our_models_are_named(tmp_path):
     tiny_model().save(tmp_path / "whole.keras")
     (tmp_path / "half.keras").write_bytes((tmp_path / "whole.keras").read_bytes()[:5000])
     keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save(tmp_path / "other.keras")
-    for name, message in (("half", "not a whole"), ("other", "not a Faster R-CNN"), ("gone", "no model file")):
+    for name, message in (
+        ("half", "not a whole"),
+        ("other", "not a Faster R-CNN"),
+        ("gone", "no model file"),
+    ):
         with pytest.raises(frcnn.InputError, match=message):
             frcnn.load_model(tmp_path / f"{name}.keras")
 

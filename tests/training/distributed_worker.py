@@ -18,7 +18,9 @@ def one_step(strategy, images):
         model.compile(keras.optimizers.SGD(0.01))
     data = as_dataset(batch(images))
     logs = model.fit(data, validation_data=data, verbose=0).history
-    update = np.concatenate([(new - old).ravel() for new, old in zip(model.get_weights(), START, strict=True)])
+    update = np.concatenate(
+        [(new - old).ravel() for new, old in zip(model.get_weights(), START, strict=True)]
+    )
     return {"logs": {name: float(values[0]) for name, values in logs.items()}, "update": update.tolist()}
 
 

@@ -20,7 +20,16 @@ def start(tmp_path):
     data = write_shapes(tmp_path / "data", train=10, test=1, size=64)
 
     def process(mode, *options, **environment):
-        train = ["train", data, "--model", tmp_path / "start.keras", "--image-size", "64", "--out", tmp_path / "run"]
+        train = [
+            "train",
+            data,
+            "--model",
+            tmp_path / "start.keras",
+            "--image-size",
+            "64",
+            "--out",
+            tmp_path / "run",
+        ]
         command = [sys.executable, "-m", "tests.training.distributed_worker", mode, *train, *options]
         return subprocess.Popen(
             command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2], env=os.environ | environment
@@ -42,7 +51,9 @@ def test_two_devices_give_the_loss_and_update_of_one(start, tmp_path):
 def test_two_workers_train_one_model_and_stop_together(start, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
-    configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in (0, 1)]
+    configs = [
+        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in (0, 1)
+    ]
     workers = [start("workers", "--minutes", "0.15", TF_CONFIG=config) for config in configs]
     try:
         for worker in workers:

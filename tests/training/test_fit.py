@@ -42,7 +42,9 @@ def test_history_and_callbacks_get_each_loss_and_the_validation_ap(shapes, tmp_p
 
 
 def test_validation_ap_is_that_of_evaluate(trained):
-    logs = trained.model.evaluate(trained.data.batches(trained.model, training=True), return_dict=True, verbose=0)
+    logs = trained.model.evaluate(
+        trained.data.batches(trained.model, training=True), return_dict=True, verbose=0
+    )
     assert logs["ap"] == pytest.approx(frcnn.evaluate(trained.model, trained.data)["ap"], abs=0.005)
 
 
@@ -61,10 +63,15 @@ def test_empty_images_teach_background(recipe):
 def test_padding_rows_anywhere_leave_the_loss_unchanged(recipe):
     model, (images, targets) = tiny_model(training={"recipe": recipe, "rois_sampled": 16}), batch()
     where = [0, 0, 2, *[3] * 30]
-    padded = {"boxes": np.insert(targets["boxes"], where, np.nan, 1), "labels": np.insert(targets["labels"], where, -1, 1)}
+    padded = {
+        "boxes": np.insert(targets["boxes"], where, np.nan, 1),
+        "labels": np.insert(targets["labels"], where, -1, 1),
+    }
     ragged = {name: tf.RaggedTensor.from_tensor(values) for name, values in targets.items()}
     for other in (padded, ragged):
-        assert losses_of(model, (images, other)) == pytest.approx(losses_of(model, (images, targets)), rel=1e-6)
+        assert losses_of(model, (images, other)) == pytest.approx(
+            losses_of(model, (images, targets)), rel=1e-6
+        )
 
 
 def test_boxes_are_resized_with_their_images():
@@ -102,7 +109,11 @@ def test_batch_norm_statistics_never_move(trained):
 
 
 def test_a_float16_update_is_close_to_a_float32_one():
-    exact, half = (update_of(tiny_model(dtype=dtype), batch()) for dtype in ("float32", "mixed_float16"))
+    # Every anchor becomes a region and is sampled, so that rounding cannot change which ones learn.
+    parts = {"rpn": {"nms_iou": 1.0, "train_proposals": 192}, "training": {"rois_sampled": 256}}
+    exact, half = (
+        update_of(tiny_model(dtype=dtype, **parts), batch()) for dtype in ("float32", "mixed_float16")
+    )
     assert np.linalg.norm(half - exact) < 0.05 * np.linalg.norm(exact)
     boxes = tf.constant([[0, 0, 300, 300]], tf.float16)
     assert float(frcnn.iou(boxes, boxes)[0, 0]) == 1

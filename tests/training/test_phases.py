@@ -47,7 +47,9 @@ def test_which_weights_move_in_each_step():
 def test_one_call_runs_the_four_steps_with_a_fresh_optimizer_each():
     model = tiny_model()
     count = model.count_params()
-    histories = model.fit_alternating(as_dataset(batch()), (2, 1, 1, 3), keras.optimizers.RMSprop(), verbose=0)
+    histories = model.fit_alternating(
+        as_dataset(batch()), (2, 1, 1, 3), keras.optimizers.RMSprop(), verbose=0
+    )
     epochs = {phase: len(history.epoch) for phase, history in histories.items()}
     assert epochs == {"rpn": 2, "detector": 1, "shared_rpn": 1, "shared_detector": 3}
     assert isinstance(model.optimizer, keras.optimizers.RMSprop) and int(model.optimizer.iterations) == 3

@@ -59,8 +59,14 @@ def ctrl_c():
 
 def assert_same_run(first, second):
     ours, theirs = (RunFolder(folder).read_state()[0] for folder in (first, second))
-    assert (ours.phase, ours.step, ours.images, ours.best_ap) == (theirs.phase, theirs.step, theirs.images, theirs.best_ap)
+    assert (ours.phase, ours.step, ours.images, ours.best_ap) == (
+        theirs.phase,
+        theirs.step,
+        theirs.images,
+        theirs.best_ap,
+    )
     for row, other in zip(ours.history, theirs.history, strict=True):
+        assert row.pop("phase") == other.pop("phase")
         assert row | {"seconds": 0} == pytest.approx(other | {"seconds": 0}, rel=1e-5)
     with np.load(first / "checkpoint.npz") as a, np.load(second / "checkpoint.npz") as b:
         for name in set(a.files) - {"facts"}:
@@ -68,7 +74,12 @@ def assert_same_run(first, second):
 
 
 def test_a_run_leaves_its_best_model_history_and_curves(finished):
-    assert {path.name for path in finished.iterdir()} == {"model.keras", "checkpoint.npz", "history.csv", "curves.png"}
+    assert {path.name for path in finished.iterdir()} == {
+        "model.keras",
+        "checkpoint.npz",
+        "history.csv",
+        "curves.png",
+    }
     rows = list(csv.DictReader((finished / "history.csv").read_text().splitlines()))
     assert [row["epoch"] for row in rows] == ["1", "2", "3", "4"]
     assert RunFolder(finished).read_state()[0].best_ap == max(float(row["val_ap"]) for row in rows)
@@ -78,7 +89,9 @@ def test_a_worse_epoch_does_not_replace_the_best_model(job, tmp_path, monkeypatc
     scores, saved = iter([0.2, 0.5, 0.3]), []
     monkeypatch.setattr(trainer, "average_precision", lambda *_: {"ap": next(scores)})
     write = RunFolder.write_checkpoint
-    monkeypatch.setattr(RunFolder, "write_checkpoint", lambda *args: (saved.append(args[2].get_weights()), write(*args)))
+    monkeypatch.setattr(
+        RunFolder, "write_checkpoint", lambda *args: (saved.append(args[2].get_weights()), write(*args))
+    )
     assert same_weights(frcnn.load_model(frcnn.train(out=tmp_path, epochs=3, **job)).get_weights(), saved[2])
 
 

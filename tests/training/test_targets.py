@@ -23,7 +23,10 @@ def truth_of(boxes, labels, ignore):
 @quick
 @given(st.integers(1, 70), st.integers(0, 1000))
 def test_matching_in_blocks_equals_matching_all_at_once(objects, seed):
-    targets, candidates = batch(1, objects=objects, seed=seed)[1], batch(1, objects=50, seed=seed + 1)[1]["boxes"]
+    targets, candidates = (
+        batch(1, objects=objects, seed=seed)[1],
+        batch(1, objects=50, seed=seed + 1)[1]["boxes"],
+    )
     matches = match(tf.constant(candidates), tf.ones([1, 50], tf.bool), Truth.from_targets(targets, 1.0))
     ious = frcnn.iou(targets["boxes"][0], candidates[0]).numpy()
     touching = ious.max(0) > 0
@@ -44,7 +47,9 @@ def test_a_sample_is_balanced_and_as_full_as_it_can_be(positives, negatives):
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
-@pytest.mark.parametrize(("label", "kind", "taught"), [(0, CROWD, 0), (ANY_CLASS, CROWD, 0), (0, DIFFICULT, 1)])
+@pytest.mark.parametrize(
+    ("label", "kind", "taught"), [(0, CROWD, 0), (ANY_CLASS, CROWD, 0), (0, DIFFICULT, 1)]
+)
 def test_what_lies_in_a_crowd_is_not_background(recipe, label, kind, taught):
     truth = truth_of([[0, 0, 100, 100], [150, 150, 170, 170]], [label, 1], [kind, 0])
     inside, whole, on_object, far = [10, 10, 30, 30], [0, 0, 100, 95], [150, 150, 170, 170], [150, 0, 170, 20]
