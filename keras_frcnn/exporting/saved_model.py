@@ -76,14 +76,13 @@ def _serving_module(model: FasterRCNN, floor: float) -> tf.Module:
             "num_detections": counts,
         }
 
-    module.encoded = tf.function(
-        lambda image_bytes: answer(image_bytes, decode_upright),
-        input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")],
-        autograph=False,
-    )
-    module.pixels = tf.function(
-        lambda pixels: answer(pixels, tf.identity),
-        input_signature=[tf.TensorSpec([None, None, None, 3], tf.uint8, "pixels")],
-        autograph=False,
-    )
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
+    def from_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
+        return answer(image_bytes, decode_upright)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None, None, 3], tf.uint8, "pixels")], autograph=False)
+    def from_pixels(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        return answer(pixels, tf.identity)
+
+    module.encoded, module.pixels = from_files, from_pixels
     return module
