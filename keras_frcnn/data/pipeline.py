@@ -141,6 +141,7 @@ class Batches:
         unconverted = tf.autograph.experimental.do_not_convert
         batches = tf.data.Dataset.range(1).flat_map(unconverted(step_numbers)).map(unconverted(load))
         options = tf.data.Options()
+        options.autotune.enabled = False  # Nothing here is tunable, and its thread takes seconds to stop.
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
         return batches.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2).with_options(options)
 

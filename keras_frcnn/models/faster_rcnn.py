@@ -18,7 +18,7 @@ from keras_frcnn.models.parts import dtype_policy
 from keras_frcnn.models.rpn import join_levels
 from keras_frcnn.training import losses
 from keras_frcnn.training.callbacks import EndOnWholeImages, RateSchedule, StopOnDivergence
-from keras_frcnn.training.devices import has_workers
+from keras_frcnn.training.devices import at_least_one_row, has_workers
 from keras_frcnn.training.matching import Truth
 from keras_frcnn.training.optimizers import CaffeSGD, FusedAdam, default_optimizer
 from keras_frcnn.training.phases import ALTERNATING, PHASES
@@ -139,6 +139,8 @@ class FasterRCNN(Network):
         phase, recipe = PHASES[self.phase], self.config.training
         images, sizes, scale = resizing.resize(*resizing.unpack(inputs), self.config.image)
         truth = Truth.from_targets(targets, scale)
+        if self.distribute_strategy.num_replicas_in_sync > 1:
+            images, sizes, truth = tf.nest.map_structure(at_least_one_row, (images, sizes, truth))
         # Seeded by the step, so that a resumed run samples as an unbroken one does.
         step = tf.cast(self.optimizer.iterations, tf.int32) if training else 0
         features = self.features(images, training and phase.backbone)
