@@ -18,8 +18,6 @@ from keras_frcnn.exporting.lite_graph import LiteGraph, Op, Operator
 _WEIGHTED = {Op.CONV_2D: 3, Op.DEPTHWISE_CONV_2D: 3, Op.FULLY_CONNECTED: 12}
 _KEEP_SCALE = {Op.PAD: 2, Op.MAX_POOL_2D: 2, Op.RESIZE_BILINEAR: 3, Op.RESIZE_NEAREST_NEIGHBOR: 3}
 _VERSIONS = _WEIGHTED | _KEEP_SCALE | {Op.ADD: 2}
-# Of the photos. Cutting the few highest peaks in the others rounds every other value more finely.
-_UNCUT_SHARE = 0.75
 
 
 def to_float16(graph: LiteGraph) -> None:
@@ -58,14 +56,11 @@ def _int8_operators(graph: LiteGraph) -> list[Operator]:
 def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) -> None:
     """Gives the chosen operators int8 tensors, with conversions where they meet the others."""
     read_as_float = {tensor for each in graph.operators if each not in chosen for tensor in each.inputs}
-    read_as_int8 = {tensor for each in chosen for tensor in each.inputs}
     twins: dict[int, int] = {}  # The int8 form of each float tensor.
 
     def twin(tensor: int, quantization: schema.QuantizationParametersT | None = None) -> int:
         twins[tensor] = graph.add_tensor(graph.tensors[tensor].shape, np.int8)
-        # The peaks of a head's outputs are the objects, so those are never cut.
-        share = _UNCUT_SHARE if tensor in read_as_int8 else 1
-        graph.tensors[twins[tensor]].quantization = quantization or _covering(seen[tensor], share)
+        graph.tensors[twins[tensor]].quantization = quantization or _covering(seen[tensor])
         return twins[tensor]
 
     operators = []
@@ -89,10 +84,9 @@ def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) ->
     graph.subgraph.operators = operators
 
 
-def _covering(seen: Seen, share: float) -> schema.QuantizationParametersT:
-    """256 steps over all values of this share of the photos, with 0 exactly on one of them."""
-    low = min(np.quantile(seen.low.min(axis=1), 1 - share), 0)
-    high = max(np.quantile(seen.high.max(axis=1), share), 0)
+def _covering(seen: Seen) -> schema.QuantizationParametersT:
+    """256 steps over all that was seen, with 0 on one of them. Cutting peaks would cut the objects."""
+    low, high = min(seen.low.min(), 0), max(seen.high.max(), 0)
     scale = max(high - low, 1e-6) / 255
     return _parameters(np.array([scale]), round(-128 - low / scale))
 
