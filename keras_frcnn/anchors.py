@@ -28,7 +28,9 @@ def pyramid_shapes(
     def shape(size: float, ratio: float) -> Shape:
         return 2 * round(size / math.sqrt(ratio) / 2), 2 * round(size * math.sqrt(ratio) / 2)
 
-    return tuple(tuple(shape(stride * scale, ratio) for ratio in ratios for scale in scales) for stride in strides)
+    return tuple(
+        tuple(shape(stride * scale, ratio) for ratio in ratios for scale in scales) for stride in strides
+    )
 
 
 def best_anchor_iou(sizes: np.ndarray, config: ModelConfig) -> np.ndarray:

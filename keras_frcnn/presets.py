@@ -118,14 +118,18 @@ def with_trunk_strides(config: ModelConfig, strides: tuple[int, ...]) -> ModelCo
     if config.backbone.pyramid == "full":
         strides = (*strides, 2 * strides[-1])
     finest, shapes = config.backbone.strides[0], config.rpn.anchors[0]
-    anchors = tuple(tuple((w * stride / finest, h * stride / finest) for w, h in shapes) for stride in strides)
+    anchors = tuple(
+        tuple((w * stride / finest, h * stride / finest) for w, h in shapes) for stride in strides
+    )
     return config.updated(backbone={"trunk": "custom", "strides": strides}, rpn={"anchors": anchors})
 
 
-def fit_to_data(config: ModelConfig, dataset: Dataset, image_size: int | tuple[int, int] | None = None) -> ModelConfig:
+def fit_to_data(
+    config: ModelConfig, dataset: Dataset, image_size: int | tuple[int, int] | None = None
+) -> ModelConfig:
     """Takes the image size, the anchors and the caps on proposals and detections from the labels.
 
-    Architectures that keep the aspect ratio have their published settings, and only get room for every object.
+    Architectures that keep the aspect ratio keep their published settings, but for the caps.
     """
     if image_size is not None:
         config = with_image_size(config, image_size)
@@ -144,9 +148,13 @@ def fit_to_data(config: ModelConfig, dataset: Dataset, image_size: int | tuple[i
     shares = np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-3) / images.repeat(counts, axis=0)
     labels = np.concatenate([record.labels[record.ignore == 0] for record in dataset.records])
     # AP is a mean over classes, so a rare class has more say than its number of boxes.
-    quantile = functools.partial(np.quantile, weights=np.bincount(labels)[labels] ** -0.7, method="inverted_cdf")
+    quantile = functools.partial(
+        np.quantile, weights=np.bincount(labels)[labels] ** -0.7, method="inverted_cdf"
+    )
     if image_size is None:
-        config = config.updated(image={"size": _image_size(config, images, quantile(np.sqrt(shares.prod(1)), 0.25))})
+        config = config.updated(
+            image={"size": _image_size(config, images, quantile(np.sqrt(shares.prod(1)), 0.25))}
+        )
     proposals = max(100, _round_up(3 * most, 50))
     return config.updated(
         rpn={
@@ -167,7 +175,9 @@ def _image_size(config: ModelConfig, images: np.ndarray, small_share: float) -> 
     grown = side * np.clip(_SMALL_OBJECT / (side * small_share), 1, _MAX_GROWTH)
     side = min(grown, max(side, np.median(np.sqrt(images.prod(1)))))  # Enlarging photos adds no detail.
     stretch = math.sqrt(np.median(images[:, 0] / images[:, 1]))
-    height, width = (_MIN_SIDE * max(2, round(length / _MIN_SIDE)) for length in (side / stretch, side * stretch))
+    height, width = (
+        _MIN_SIDE * max(2, round(length / _MIN_SIDE)) for length in (side / stretch, side * stretch)
+    )
     return height, width
 
 
@@ -177,8 +187,8 @@ def _anchors(config: ModelConfig, sizes: np.ndarray, quantile: Callable) -> tupl
     ratios = quantile(sizes[:, 1] / sizes[:, 0], (np.arange(per_cell) + 0.5) / per_cell)
     ratios *= np.geomspace(1 / 1.3, 1.3, per_cell)  # Keeps them apart where all objects have one shape.
     wanted = quantile(np.sqrt(sizes.prod(1)), np.linspace(0.1, 0.9, len(strides)))
-    # Anchors under two strides leave gaps, and those over five crowd each other and outgrow what a cell sees.
-    scales = np.clip(wanted / strides, 2, 5)
+    # Anchors under two strides leave gaps, and those over eight outgrow what a cell sees.
+    scales = np.clip(wanted / strides, 2, 8)
     return tuple(
         pyramid_shapes([stride], [scale], ratios.tolist())[0]
         for stride, scale in zip(strides.tolist(), scales.tolist(), strict=True)

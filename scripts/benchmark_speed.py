@@ -3,8 +3,8 @@
     python scripts/benchmark_speed.py DATA MODEL.keras
 
 MODEL is what `keras-frcnn train DATA` gave: inference time depends on the detections. Each side runs in a
-process of its own on two threads. The peer needs `pip install ".[torch]"`; it starts from random weights, and its
-inference is timed after its timed training.
+process of its own on two threads. The peer needs `pip install ".[torch]"`; it starts from random weights,
+and its inference is timed after its timed training.
 """
 
 import argparse
@@ -92,7 +92,10 @@ def run_peer(data: str, seconds: float) -> dict[str, float]:
     while len(ends) < 3 or ends[-1] - ends[0] < seconds:
         batch = list(itertools.islice(records, BATCH))
         targets = [
-            {"boxes": torch.tensor(r.boxes[r.ignore == 0]), "labels": torch.tensor(r.labels[r.ignore == 0]).long() + 1}
+            {
+                "boxes": torch.tensor(r.boxes[r.ignore == 0]),
+                "labels": torch.tensor(r.labels[r.ignore == 0]).long() + 1,
+            }
             for r in batch
         ]
         optimizer.zero_grad()
@@ -111,12 +114,16 @@ def alone(function: Callable, *arguments: object) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data")
     parser.add_argument("model")
     parser.add_argument("--seconds", type=float, default=30, help="of timed training on each side")
     arguments = parser.parse_args()
-    ours = alone(train_ours, arguments.data, arguments.seconds) | alone(infer_ours, arguments.data, arguments.model)
+    ours = alone(train_ours, arguments.data, arguments.seconds) | alone(
+        infer_ours, arguments.data, arguments.model
+    )
     peer = alone(run_peer, arguments.data, arguments.seconds)
     rows = (
         ("Training, images a second", ours["rate"], peer["rate"], ours["rate"] / peer["rate"]),

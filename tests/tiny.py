@@ -27,7 +27,9 @@ def tiny_model(classes=("circle", "square", "triangle"), dtype=None, **parts):
 def batch(images=2, height=64, width=64, objects=3, seed=0):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, 0.5, (images, objects, 2))
-    boxes = np.concatenate([corners, corners + rng.uniform(0.2, 0.5, corners.shape)], -1) * ([width, height] * 2)
+    boxes = np.concatenate([corners, corners + rng.uniform(0.2, 0.5, corners.shape)], -1) * (
+        [width, height] * 2
+    )
     targets = {"boxes": boxes.astype("float32"), "labels": rng.integers(0, 2, (images, objects), "int32")}
     return rng.uniform(0, 255, (images, height, width, 3)).astype("float32"), targets
 

@@ -15,10 +15,16 @@ _TRUNKS = {"mobilenet_v4": mobilenet_v4, "resnet50": resnet50, "vgg16": vgg16, "
 
 def trunk_layers(backbone: keras.Model) -> list[keras.Layer]:
     """The layers that have weights, apart from the pyramid's."""
-    return [layer for layer in backbone.layers if layer.weights and not layer.name.startswith(("lateral_", "pyramid_"))]
+    return [
+        layer
+        for layer in backbone.layers
+        if layer.weights and not layer.name.startswith(("lateral_", "pyramid_"))
+    ]
 
 
-def build_backbone(config: ModelConfig, trunk: keras.Model | None = None, name: str = "backbone") -> keras.Model:
+def build_backbone(
+    config: ModelConfig, trunk: keras.Model | None = None, name: str = "backbone"
+) -> keras.Model:
     """A model from [B, H, W, 3] RGB, 0 to 255, to a list of maps: one for each stride, finest first.
 
     `trunk` is the user's own model where the config's trunk is "custom"; it returns such a list too, and

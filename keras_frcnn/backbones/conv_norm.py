@@ -73,5 +73,10 @@ class ConvNorm(keras.layers.Layer):
         return images, *(side and -(-side // self.stride) for side in sides), self.filters or channels
 
     def get_config(self) -> dict[str, Any]:
-        own = {"filters": self.filters, "kernel_size": self.kernel_size, "stride": self.stride, "relu": self.relu}
+        own = {
+            "filters": self.filters,
+            "kernel_size": self.kernel_size,
+            "stride": self.stride,
+            "relu": self.relu,
+        }
         return {**super().get_config(), **own}

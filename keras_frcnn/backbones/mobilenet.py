@@ -3,6 +3,7 @@
 import keras
 
 from keras_frcnn.backbones.conv_norm import ConvNorm
+
 # For each block: the kernels of its first and middle depthwise layers (0: none), and its inner width.
 _STAGES = (
     (2, 96, ((5, 5, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (3, 0, 384))),
@@ -28,7 +29,9 @@ def mobilenet_v4(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
                 x = ConvNorm(None, first_kernel, relu=False, trainable=False, name=f"{name}.dw_start.conv")(x)
             x = ConvNorm(inner_width, name=f"{name}.pw_exp.conv")(x)
             if middle_kernel:
-                x = ConvNorm(None, middle_kernel, 1 if index else 2, trainable=False, name=f"{name}.dw_mid.conv")(x)
+                x = ConvNorm(
+                    None, middle_kernel, 1 if index else 2, trainable=False, name=f"{name}.dw_mid.conv"
+                )(x)
             x = ConvNorm(width, relu=False, name=f"{name}.pw_proj.conv")(x)
             if index:
                 x = keras.layers.Add()([shortcut, x])

@@ -13,8 +13,12 @@ _OUTPUTS = "data", "pictures", "serving", "model.tflite", "model.keras"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", type=Path, help=f"where everything goes (default: {_DEFAULT_OUT})")
-    parser.add_argument("--minutes", type=float, default=0.75, metavar="N", help="training time (default: 0.75)")
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help=f"where everything goes (default: {_DEFAULT_OUT})"
+    )
+    parser.add_argument(
+        "--minutes", type=float, default=0.75, metavar="N", help="training time (default: 0.75)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -28,7 +32,18 @@ def run(arguments: argparse.Namespace) -> int:
     write_shapes(data)
     photos = sorted((data / "JPEGImages").glob("test_*.jpg"))[:3]
     commands = (
-        ["train", data, "--out", out, "--weights", "random", "--image-size", 128, "--minutes", arguments.minutes],
+        [
+            "train",
+            data,
+            "--out",
+            out,
+            "--weights",
+            "random",
+            "--image-size",
+            128,
+            "--minutes",
+            arguments.minutes,
+        ],
         ["evaluate", model, data, "--out", out],
         ["export", model, lite],
         ["export", model, serving],

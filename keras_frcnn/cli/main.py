@@ -78,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _hide_native_logs() -> None:
-    """TensorFlow and LiteRT write to descriptor 2, partly before they read any setting. Python keeps a copy."""
+    """TensorFlow and LiteRT log to descriptor 2 before they read any setting. Python keeps a copy."""
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     faulthandler.enable(sys.stderr)  # A native crash must still show.

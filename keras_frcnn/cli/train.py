@@ -19,14 +19,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--val", metavar="DATA", help="validation data (default: DATA's own, or a small hold-out)")
     add("--model", metavar="M", help="mobile (default), resnet50, resnet50_fpn, vgg16, zf, or a .keras file")
     add("--weights", metavar="W", help="the trunk's: imagenet (default), random, or a .safetensors file")
-    add("--minutes", type=float, metavar="N", help=f"time for the whole schedule (default: {DEFAULT_MINUTES:g})")
+    add(
+        "--minutes",
+        type=float,
+        metavar="N",
+        help=f"time for the whole schedule (default: {DEFAULT_MINUTES:g})",
+    )
     add("--epochs", type=int, metavar="N", help="passes over the data, in place of --minutes")
     add("--schedule", choices=SCHEDULES, help="default: alternating for vgg16 and zf, else joint")
     add("--seed", type=int, metavar="N", help="default: 0")
     add("--image-size", type=parse_size, metavar="HxW", help="default: from the labels")
     add("--batch-size", type=int, metavar="N", help="images a step, over all devices")
     add("--learning-rate", type=float, metavar="R", help="the highest rate of the schedule")
-    add("--no-flip", dest="flip", action="store_false", default=None, help="for classes that a mirror changes")
+    add(
+        "--no-flip", dest="flip", action="store_false", default=None, help="for classes that a mirror changes"
+    )
     add("--precision", choices=PRECISIONS, help="default: float32")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR")

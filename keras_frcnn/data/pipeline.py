@@ -48,7 +48,7 @@ def make_batches(
 
 
 class Batches:
-    """Makes batches. A training batch depends on the seed and its step alone, so a run can resume anywhere."""
+    """A training batch depends on the seed and its step alone, so a run can resume anywhere."""
 
     def __init__(
         self, dataset: Dataset, config: ModelConfig, batch_size: int | None, flip: bool, seed: int | None
@@ -103,7 +103,7 @@ class Batches:
             example = self._resized(example)
         else:
             example = varied(
-                example, lambda: self._cache[rng.integers(self._count)], image.resized, image.mean, rng
+                example, lambda: self._cache[int(rng.integers(self._count))], image.resized, image.mean, rng
             )
         if not paper:
             example = example._replace(pixels=tinted(example.pixels, rng))

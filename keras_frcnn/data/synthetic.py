@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw
 CLASSES = ("circle", "square", "triangle")
 
 
-def write_shapes(folder: str | Path, train: int = 400, test: int = 50, size: int = 128, seed: int = 0) -> Path:
+def write_shapes(
+    folder: str | Path, train: int = 400, test: int = 50, size: int = 128, seed: int = 0
+) -> Path:
     """Writes a VOC folder with `train` and `test` splits. Images vary in size and shape around `size`."""
     folder, rng = Path(folder), np.random.default_rng(seed)
     for name in ("JPEGImages", "Annotations", "ImageSets/Main"):
@@ -29,7 +31,7 @@ def write_shapes(folder: str | Path, train: int = 400, test: int = 50, size: int
 def draw_shapes(
     height: int, width: int, count: int, rng: np.random.Generator
 ) -> tuple[Image.Image, list[tuple[str, list[int]]]]:
-    """Up to `count` shapes of any colour that do not touch, on a dark mottled ground, with names and boxes."""
+    """Up to `count` shapes of any colour that do not touch, on a dark ground, with names and boxes."""
     ground = Image.fromarray(rng.integers(20, 90, (6, 6, 3), np.uint8))
     picture = ground.resize((width, height), Image.Resampling.BICUBIC)
     pen, taken = ImageDraw.Draw(picture), np.zeros((height, width), bool)
@@ -41,7 +43,9 @@ def draw_shapes(
             continue
         taken[top : top + side, left : left + side] = True
         name = CLASSES[rng.integers(len(CLASSES))]
-        colour = tuple(int(255 * part) for part in colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.2, 0.7), 1))
+        colour = tuple(
+            int(255 * part) for part in colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.2, 0.7), 1)
+        )
         right, bottom = left + side - 1, top + side - 1  # Pillow includes the last pixel.
         if name == "triangle":
             pen.polygon([(left, bottom), (right, bottom), ((left + right) / 2, top)], fill=colour)
@@ -51,7 +55,9 @@ def draw_shapes(
     return picture, objects
 
 
-def _as_xml(filename: str, picture: Image.Image, objects: list[tuple[str, list[int]]]) -> ElementTree.ElementTree:
+def _as_xml(
+    filename: str, picture: Image.Image, objects: list[tuple[str, list[int]]]
+) -> ElementTree.ElementTree:
     def add(parent: ElementTree.Element, tag: str, **texts: object) -> ElementTree.Element:
         element = ElementTree.SubElement(parent, tag)
         for name, text in texts.items():

@@ -19,7 +19,11 @@ class BoxLayer(keras.layers.Layer):
         self.built = True
 
     def get_config(self) -> dict[str, Any]:
-        names = [name for name in inspect.signature(type(self).__init__).parameters if name not in ("self", "kwargs")]
+        names = [
+            name
+            for name in inspect.signature(type(self).__init__).parameters
+            if name not in ("self", "kwargs")
+        ]
         own = {name: getattr(self, name) for name in names}
         return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype_policy.name, **own}
 

@@ -22,7 +22,8 @@ class PerClassNMS(BoxLayer):
     best first. Unused slots have label -1 and are otherwise zero.
 
     >>> boxes = tf.constant([[[[0.0, 0, 10, 10]], [[0, 0, 10, 9]]]])
-    >>> PerClassNMS(max_detections=3)(boxes, tf.constant([[[0.9, 0.0], [0.6, 0.4]]]))["labels"].numpy().tolist()
+    >>> found = PerClassNMS(max_detections=3)(boxes, tf.constant([[[0.9, 0.0], [0.6, 0.4]]]))
+    >>> found["labels"].numpy().tolist()
     [[0, 1, -1]]
     """
 
@@ -47,7 +48,11 @@ class PerClassNMS(BoxLayer):
         boxes, scores = drop_small(boxes, scores, _MIN_SIZE)
 
         kept, valid = suppress(
-            set_apart(boxes, labels, classes), scores, self.max_detections, self.iou_threshold, self.score_floor
+            set_apart(boxes, labels, classes),
+            scores,
+            self.max_detections,
+            self.iou_threshold,
+            self.score_floor,
         )
         mask = tf.cast(valid, tf.float32)
         return {

@@ -51,7 +51,7 @@ class ProposalLayer(BoxLayer):
     ) -> dict[str, tf.Tensor]:
         count = self.train_candidates if training else self.candidates
         levels = [
-            self._candidates(*level, image_sizes, count)
+            self._candidates(*level, image_sizes=image_sizes, count=count)
             for level in zip(*map(tf.nest.flatten, (scores, deltas, anchors)), strict=True)
         ]
         boxes, scores = (tf.concat(parts, axis=1) for parts in zip(*levels, strict=True))
@@ -66,17 +66,21 @@ class ProposalLayer(BoxLayer):
             self.iou_threshold,
         )
         mask = tf.cast(valid, tf.float32)
-        return {"boxes": take(boxes, kept) * mask[..., None], "scores": take(scores, kept) * mask, "valid": valid}
+        return {
+            "boxes": take(boxes, kept) * mask[..., None],
+            "scores": take(scores, kept) * mask,
+            "valid": valid,
+        }
 
     def _candidates(
-        self, scores: tf.Tensor, deltas: tf.Tensor, anchors: tf.Tensor, image_sizes: tf.Tensor, count: int
+        self, scores: tf.Tensor, deltas: tf.Tensor, anchors: tf.Tensor, *, image_sizes: tf.Tensor, count: int
     ) -> tuple[tf.Tensor, tf.Tensor]:
         def decode(scores: tf.Tensor, deltas: tf.Tensor, anchors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return drop_small(clip(self._coder.decode(deltas, anchors), image_sizes), scores, self.min_size)
 
         scores, deltas = tf.stop_gradient(tf.cast(scores, tf.float32)), tf.stop_gradient(deltas)
         if self.min_size > 1:
-            # Dropped boxes must not use up candidates. Under a pixel they are too rare to decode all anchors for.
+            # Dropped boxes must not use up candidates. Those under a pixel are too rare to be worth this.
             _, scores = decode(scores, deltas, anchors)
         scores, indices = best(scores, count)
         return decode(scores, take(deltas, indices), tf.gather(anchors, indices))

@@ -62,7 +62,9 @@ class RoIAlign(BoxLayer):
 
         boxes *= tf.gather(tf.constant([1 / stride for stride in strides], tf.float32), level)
         xmin, ymin, xmax, ymax = tf.split(boxes - (0.5 if self.aligned else 0.0), 4, axis=1)
-        rows = [(start + y * width, weight) for y, weight in self._taps(ymin, ymax, height, self.output_size[0])]
+        rows = [
+            (start + y * width, weight) for y, weight in self._taps(ymin, ymax, height, self.output_size[0])
+        ]
         columns = self._taps(xmin, xmax, width, self.output_size[1])
         terms = []
         for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
@@ -85,7 +87,9 @@ class RoIAlign(BoxLayer):
         last = tf.cast(cells - 1, tf.float32)
         taps = []
         for sample in range(self.samples):
-            position = low + extent * [(index + (sample + 0.5) / self.samples) / bins for index in range(bins)]
+            position = low + extent * [
+                (index + (sample + 0.5) / self.samples) / bins for index in range(bins)
+            ]
             # A sample within one cell of the map takes the border's value; one further out counts as 0.
             weight = tf.cast((position >= -1) & (position <= last + 1), tf.float32) / self.samples
             position = tf.minimum(tf.nn.relu(position), last)

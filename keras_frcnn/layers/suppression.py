@@ -64,5 +64,7 @@ def suppress(
         signature = tf.TensorSpec([count], tf.int32), tf.TensorSpec([count], tf.bool)
         return tf.map_fn(suppress_one, (boxes, scores), fn_output_signature=signature)
     # Unrolled, since a loop would be a second subgraph in TFLite.
-    indices, valid = zip(*map(suppress_one, zip(tf.unstack(boxes), tf.unstack(scores), strict=True)), strict=True)
+    indices, valid = zip(
+        *map(suppress_one, zip(tf.unstack(boxes), tf.unstack(scores), strict=True)), strict=True
+    )
     return tf.stack(indices), tf.stack(valid)

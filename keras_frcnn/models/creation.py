@@ -1,5 +1,6 @@
 """New models: from a named architecture and published weights, or from a trained model."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,6 @@ from keras_frcnn.errors import InputError
 from keras_frcnn.models.faster_rcnn import FasterRCNN
 from keras_frcnn.models.saving import load_model
 from keras_frcnn.presets import PRESETS, fit_to_data, with_image_size, with_trunk_strides
-
-import logging
 
 logger = logging.getLogger(__name__)
 
@@ -44,12 +43,12 @@ def create(
         data: Training data. It gives the classes and, unless the paper or torchvision fixes them, the image
             size, the anchors, and the caps on proposals and detections.
         image_size: Height and width; where the aspect ratio is kept, the short side and the long side's cap.
-        weights: An architecture's trunk: "imagenet", a hub repository, a `.safetensors` file, or None for random.
+        weights: The trunk's: "imagenet", a hub repository, a `.safetensors` file, or None for random.
         dtype: A Keras dtype policy, such as "mixed_float16". By default the global one.
         backbone: A Keras model to take the place of the architecture's trunk. It is copied, with its weights.
         feature_layers: The names of its layers whose outputs are the features. By default, its own outputs.
-        preprocess: How it wants its pixels: its `preprocess_input` function, or "caffe", "tf", "torch", "unit"
-            or "none". The models of `keras.applications` are recognized without it.
+        preprocess: How it wants its pixels: its `preprocess_input` function, or "caffe", "tf", "torch",
+            "unit" or "none". The models of `keras.applications` are recognized without it.
         **parts: Fields of the `ModelConfig` to change, such as `output={"nms_iou": 0.3}`.
     """
     classes = data.classes if classes is None and data is not None else classes

@@ -81,6 +81,7 @@ class FasterRCNN(Network):
         if isinstance(self._update_rule, FusedAdam) and PHASES[phase].backbone:
             trunk = [weight for layer in trunk_layers(self.backbone) for weight in layer.trainable_weights]
             self._update_rule.slow_down(trunk, self.config.training.trunk_rate_share)
+        self.scheduled_rate = self.config.training.learning_rate  # The last that `RateSchedule` set.
         self._keep("_compiled_for", [id(weight) for weight in self.trainable_weights])
 
     @property
@@ -188,7 +189,7 @@ class FasterRCNN(Network):
         return logs
 
     def _maybe_symbolic_build(self, *_: Any, **__: Any) -> None:
-        """All is built by now. Under a strategy Keras would average the devices' batches, and fail on ours."""
+        """All is built. Under a strategy Keras would average the devices' batches, and fail on ours."""
 
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         """Keras's `fit`. Its logs hold each loss and, given validation data, `val_ap` and `val_ap50`."""
@@ -259,8 +260,13 @@ class FasterRCNN(Network):
         model._enter(config["phase"])
         return model
 
+    def get_compile_config(self) -> dict[str, Any]:
+        options = super().get_compile_config()
+        return options and {"options": options, "scheduled_rate": self.scheduled_rate}
+
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        self.compile(phase=self.phase, **keras.saving.deserialize_keras_object(config))
+        self.compile(phase=self.phase, **keras.saving.deserialize_keras_object(config["options"]))
+        self.scheduled_rate = config["scheduled_rate"]
 
 
 def unaugmented(batches: Any) -> Any:

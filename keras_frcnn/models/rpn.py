@@ -1,6 +1,7 @@
 """The region proposal network (section 3.1 of the paper)."""
 
 import math
+from typing import Any
 
 import keras
 
@@ -68,12 +69,13 @@ def build_proposal_layer(config: ModelConfig) -> ProposalLayer:
     )
 
 
-def join_levels(head: dict[str, list]) -> tuple:
+def join_levels(head: dict[str, list]) -> tuple[Any, Any, Any]:
     """The anchor head's logits, deltas and anchors, each with all levels in one tensor."""
-    return tuple(
+    logits, deltas, anchors = (
         keras.ops.concatenate(head[name], axis) if len(head[name]) > 1 else head[name][0]
         for name, axis in (("logits", 1), ("deltas", 1), ("anchors", 0))
     )
+    return logits, deltas, anchors
 
 
 def proposal_inputs(config: ModelConfig, head: dict[str, list]) -> tuple:

@@ -24,6 +24,11 @@ class RateSchedule(keras.callbacks.Callback):
         super().__init__()
         self._progress = progress
 
+    def on_train_begin(self, logs: Any = None) -> None:
+        rate = float(self.model.optimizer.learning_rate.numpy())
+        if not math.isclose(rate, self.model.scheduled_rate, rel_tol=1e-6):  # The user has set another.
+            self.model.config = self.model.config.updated(training={"learning_rate": rate})
+
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
 
@@ -32,13 +37,14 @@ class RateSchedule(keras.callbacks.Callback):
             progress = self._progress()
         else:
             progress = (self._epoch + batch / (self.params["steps"] or math.inf)) / self.params["epochs"]
-        optimizer = self.model.optimizer
-        optimizer.learning_rate = learning_rate(
-            self.model.config.training, int(optimizer.iterations.numpy()), progress
-        )
+        step = int(self.model.optimizer.iterations.numpy())
+        self._set(learning_rate(self.model.config.training, step, progress))
 
     def on_train_end(self, logs: Any = None) -> None:
-        self.model.optimizer.learning_rate = self.model.config.training.learning_rate
+        self._set(self.model.config.training.learning_rate)
+
+    def _set(self, rate: float) -> None:
+        self.model.optimizer.learning_rate = self.model.scheduled_rate = rate
 
 
 class EndOnWholeImages(keras.callbacks.Callback):

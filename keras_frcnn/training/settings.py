@@ -47,8 +47,9 @@ class Settings:
     def changes(self, options: dict[str, Any]) -> list[str]:
         """In words, how these options differ."""
         earlier = dataclasses.asdict(self)
+        words = {name: "not set" if value is None else value for name, value in earlier.items()}
         return [
-            f"{name.replace('_', ' ')} was {'not set' if earlier[name] is None else earlier[name]} and is {value}"
+            f"{name.replace('_', ' ')} was {words[name]} and is {value}"
             for name, value in options.items()
             if value != earlier[name]
         ]

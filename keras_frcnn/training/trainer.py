@@ -43,6 +43,8 @@ class Trainer:
         self._validation = Batches(val, model.config, recipe.batch_size, flip=False, seed=0)
         self._val = val
         self._image_count = len(train)
+        self._phases: tuple[str, ...]
+        self._shares: tuple[float, ...]
         shares = EPOCH_SHARES if settings.epochs else TIME_SHARES
         self._phases, self._shares = (
             (("joint",), (1.0,)) if recipe.schedule == "joint" else (ALTERNATING, shares)

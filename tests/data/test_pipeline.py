@@ -35,7 +35,9 @@ def test_a_corner_box_flips_to_the_other_corner():
 @given(st.integers(40, 300), st.integers(40, 300), st.integers(0, 10**6))
 def test_boxes_and_ignore_flags_follow_the_pixels(height, width, seed):
     source = painted(height, width)
-    result = flipped(varied(source, lambda: source, lambda *_: (96, 128), (0, 0, 0), np.random.default_rng(seed)))
+    result = flipped(
+        varied(source, lambda: source, lambda *_: (96, 128), (0, 0, 0), np.random.default_rng(seed))
+    )
     assert result.pixels.shape == (96, 128, 3) and 0 <= result.pixels.min() <= result.pixels.max() <= 255
     assert (result.ignore[result.labels == 1] == CROWD).all()
     white, covered = result.pixels.min(-1) > 140, np.zeros((96, 128), bool)

@@ -31,6 +31,7 @@ def test_history_and_callbacks_get_each_loss_and_the_validation_ap(shapes, tmp_p
         keras.callbacks.ModelCheckpoint(tmp_path / "best.keras", "val_ap", mode="max", save_best_only=True),
         keras.callbacks.EarlyStopping("val_ap", min_delta=0.9, patience=1, mode="max"),
         keras.callbacks.CSVLogger(tmp_path / "log.csv"),
+        keras.callbacks.TensorBoard(tmp_path / "board", write_graph=False),
     ]
     batches = data.batches(model, batch_size=2)
     history = model.fit(batches, validation_data=batches, epochs=9, callbacks=callbacks, verbose=0).history
@@ -38,6 +39,7 @@ def test_history_and_callbacks_get_each_loss_and_the_validation_ap(shapes, tmp_p
     assert len(history["loss"]) == 2 and int(model.optimizer.iterations) == 6
     assert history["loss"][0] == pytest.approx(sum(history[name][0] for name in LOSSES - {"loss"}))
     assert "val_ap" in next(csv.reader((tmp_path / "log.csv").read_text().splitlines()))
+    assert any(b"epoch_ap50" in path.read_bytes() for path in tmp_path.glob("board/validation/events*"))
     assert frcnn.load_model(tmp_path / "best.keras").classes == model.classes
 
 
@@ -150,6 +152,17 @@ def test_the_fused_optimizers_follow_their_formulas():
         velocity = 0.9 * velocity + 0.1 * (weight * weight + 0.5 * weight)
         weight = weight - velocity
     np.testing.assert_allclose(descend(CaffeSGD(0.1, momentum=0.9, weight_decay=0.5)), weight, rtol=1e-5)
+
+
+def test_a_rate_set_on_the_default_optimizer_becomes_the_schedules_peak(tmp_path):
+    model, data = tiny_model(), as_dataset(batch())
+    model.compile()
+    model.optimizer.learning_rate = 0.02
+    model.fit(data, epochs=3, verbose=0, callbacks=[keras.callbacks.ModelCheckpoint(tmp_path / "last.keras")])
+    loaded = frcnn.load_model(tmp_path / "last.keras")
+    assert 0.002 < float(loaded.optimizer.learning_rate) < 0.01
+    loaded.fit(data, verbose=0)
+    assert loaded.config.training.learning_rate == pytest.approx(0.02)
 
 
 def test_the_learning_rates():

@@ -1,0 +1,1 @@
+<annotation><filename>train_0000.jpg</filename><size><width>45</width><height>51</height></size><object><name>circle</name><bndbox><xmin>16</xmin><ymin>1</ymin><xmax>24</xmax><ymax>9</ymax></bndbox></object><object><name>square</name><bndbox><xmin>23</xmin><ymin>14</ymin><xmax>37</xmax><ymax>28</ymax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><filename>train_0001.jpg</filename><size><width>44</width><height>55</height></size><object><name>triangle</name><bndbox><xmin>29</xmin><ymin>29</ymin><xmax>40</xmax><ymax>40</ymax></bndbox></object><object><name>square</name><bndbox><xmin>7</xmin><ymin>24</ymin><xmax>15</xmax><ymax>32</ymax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><filename>train_0002.jpg</filename><size><width>56</width><height>53</height></size><object><name>square</name><bndbox><xmin>7</xmin><ymin>21</ymin><xmax>26</xmax><ymax>40</ymax></bndbox></object></annotation>
