@@ -35,7 +35,7 @@ class State:
     seconds: float = 0.0
     phase_began: float = 0.0
     validated_at: float = 0.0
-    validation_seconds: float = 3.0  # Kept free at a phase's end; a guess until one has been timed.
+    validation_seconds: float | None = None  # How long the last validation took.
     best_ap: float | None = None
     loss_sums: dict[str, float] = field(default_factory=dict)  # Over the present epoch.
     history: list[dict[str, Any]] = field(default_factory=list)

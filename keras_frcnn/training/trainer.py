@@ -43,12 +43,9 @@ class Trainer:
         self._validation = Batches(val, model.config, recipe.batch_size, flip=False, seed=0)
         self._val = val
         self._image_count = len(train)
-        self._phases: tuple[str, ...]
-        self._shares: tuple[float, ...]
-        shares = EPOCH_SHARES if settings.epochs else TIME_SHARES
-        self._phases, self._shares = (
-            (("joint",), (1.0,)) if recipe.schedule == "joint" else (ALTERNATING, shares)
-        )
+        joint = recipe.schedule == "joint"
+        self._phases = ("joint",) if joint else ALTERNATING
+        self._shares = (1.0,) if joint else EPOCH_SHARES if settings.epochs else TIME_SHARES
         self._seconds = None if settings.epochs else 60 * (settings.minutes or DEFAULT_MINUTES)
         self._is_chief = devices.is_chief(model.distribute_strategy)
         self._sum_over_workers = devices.summing_over_workers(model.distribute_strategy)
@@ -86,20 +83,15 @@ class Trainer:
                 keras.callbacks.LambdaCallback(on_train_batch_end=self._stepped),
             ],
         )
-        for name, mean in self.model.history.history.items():
-            state.loss_sums[name] = state.loss_sums.get(name, 0.0) + float(mean[0]) * (
-                state.step - first_step
-            )
+        steps = state.step - first_step
+        for name, (mean,) in self.model.history.history.items():
+            state.loss_sums[name] = state.loss_sums.get(name, 0.0) + float(mean) * steps
 
         phase_ends = self._progress() >= 1
         if phase_ends or state.step % per_epoch == 0:
             self._end_epoch(phase_ends)
-        if (
-            self._stopping
-            and not self.folder.model.exists()
-            and self._detector_has_trained
-            and self._is_chief
-        ):
+        detector_has_trained = self.model.phase != "rpn"
+        if self._stopping and self._is_chief and detector_has_trained and not self.folder.model.exists():
             self._save_model(None)
         self._tick()
         if phase_ends:
@@ -138,11 +130,10 @@ class Trainer:
         state = self.state
         if self._seconds is None:
             return state.step / self._steps_in_phase()
-        length = (
-            self._seconds * sum(self._shares[: state.phase + 1])
-            - state.validation_seconds
-            - state.phase_began
-        )
+        length = self._seconds * sum(self._shares[: state.phase + 1]) - state.phase_began
+        # Time stays free for the last validation. Until one is timed, an image counts as half a training one.
+        guess = 2 + 0.5 * len(self._val) * state.seconds / max(state.images, len(self._val))
+        length -= min(state.validation_seconds or guess, length / 2)
         return (state.seconds - state.phase_began) / length if length > 0 else min(state.step, 1)
 
     def _steps_in_phase(self) -> int:
@@ -156,10 +147,6 @@ class Trainer:
             self._batches.whole_from_step = WHOLE_IMAGES_FROM * self._steps_in_phase()
         else:
             self._batches.whole_from_step = 0 if self._progress() >= WHOLE_IMAGES_FROM else math.inf
-
-    @property
-    def _detector_has_trained(self) -> bool:
-        return self.model.phase != "rpn"
 
     def _end_epoch(self, phase_ends: bool) -> None:
         state, per_epoch = self.state, self._batches.per_epoch
