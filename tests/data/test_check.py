@@ -14,8 +14,7 @@ CONFIG = PRESETS["mobile"].config.updated(image={"size": (400, 400)})
 
 
 @pytest.fixture
-def check(capsys, monkeypatch):
-    monkeypatch.setattr("keras_frcnn.cli.main._log_to_stderr", lambda: None)
+def check(capsys):
     return lambda *arguments: (main(["check", *map(str, arguments)]), *capsys.readouterr())
 
 
