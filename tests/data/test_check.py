@@ -87,7 +87,8 @@ def test_every_broken_file_is_listed_and_the_status_is_2(tmp_path, check):
     cut_short(tmp_path / "data/d.jpg")
     status, out, error = check(tmp_path / "data", "--json", "--out", tmp_path / "out")
     assert [problem["file"][-5:] for problem in json.loads(out)["problems"]] == ["b.xml", "c.jpg", "d.jpg"]
-    assert (status, error.count("\n")) == (2, 1)
+    notice, message = error.splitlines()
+    assert status == 2 and "labels.jpg" in notice and message.startswith("keras-frcnn:")
 
 
 def test_the_contact_sheet_shows_the_boxes_and_overwrites_no_photo(tmp_path, check):
