@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from keras_frcnn.errors import InputError
-from keras_frcnn.images import read_image
+from keras_frcnn.images import DRAWN_SUFFIX, read_image
 from keras_frcnn.prediction import (
     Detection,
     Found,
@@ -28,8 +28,6 @@ from keras_frcnn.prediction import (
 from keras_frcnn.tiling import DEFAULT_OVERLAP, TiledPredictor
 
 logger = logging.getLogger(__name__)
-
-DRAWN_SUFFIX = ".detected.jpg"
 
 
 class _Photo(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from keras_frcnn.data import folders
 from keras_frcnn.data.entries import Entry, note
-from keras_frcnn.data.folders import DRAWN_SUFFIX, SHEET_NAME, ImageIndex, fold, is_image, list_files, suffix
+from keras_frcnn.data.folders import SHEET_NAME, ImageIndex, fold, is_image, list_files, suffix
 from keras_frcnn.data.formats import FORMATS, YOLO, Contents, image_sets_home, read_files
 from keras_frcnn.data.layouts import SplitLayout, list_name, listed_images
 from keras_frcnn.data.merging import merge
@@ -15,6 +15,7 @@ from keras_frcnn.data.problems import refuse_broken
 from keras_frcnn.data.readers import yolo
 from keras_frcnn.data.records import is_ignore_region
 from keras_frcnn.errors import InputError
+from keras_frcnn.images import DRAWN_SUFFIX
 
 NO_IMAGES = "no images"
 # What `check` and `detect` may have drawn into the folder. As background, they would teach the opposite.

@@ -17,9 +17,7 @@ from keras_frcnn.images import IMAGE_SUFFIXES
 
 logger = logging.getLogger(__name__)
 
-# The pictures that `check` and `detect` draw.
-SHEET_NAME = "labels.jpg"
-DRAWN_SUFFIX = ".detected.jpg"
+SHEET_NAME = "labels.jpg"  # The picture that `check` draws.
 # What macOS, Windows, Synology drives and Python leave behind. Names that start with a dot are skipped too.
 _LITTER = {
     "__MACOSX",

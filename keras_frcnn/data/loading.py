@@ -12,7 +12,18 @@ from keras_frcnn.data.folders import parts
 from keras_frcnn.data.parsing import collector_paused
 from keras_frcnn.data.problems import BROKEN, Problem, refuse_broken, summarize
 from keras_frcnn.data.records import make_records
-from keras_frcnn.data.splits import ALL, STANDARD, TEST, TRAIN, TRAINVAL, VAL, hold_out, select, split_in
+from keras_frcnn.data.splits import (
+    ALL,
+    HOLD_OUT,
+    STANDARD,
+    TEST,
+    TRAIN,
+    TRAINVAL,
+    VAL,
+    hold_out,
+    select,
+    split_in,
+)
 from keras_frcnn.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -196,5 +207,5 @@ def _with_hold_out(train: Dataset, seed: int, reason: str) -> tuple[Dataset, Dat
     else:
         logger.warning("%s, and no image can be spared: validating on the training images.", reason)
     return train.subset(kept), replace(
-        train.subset(held or kept), split="hold-out" if held else train.split, problems=()
+        train.subset(held or kept), split=HOLD_OUT if held else train.split, problems=()
     )

@@ -14,9 +14,9 @@ from keras_frcnn.config import ModelConfig
 from keras_frcnn.data.augmentation import Example, flipped, resized, tinted, varied
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.image_cache import ImageCache
+from keras_frcnn.data.splits import HOLD_OUT, TEST, VAL, split_name
 from keras_frcnn.errors import InputError
 
-_HELD_OUT_SPLITS = ("val", "valid", "validation", "hold-out", "test")
 # From this share of a run on, images are no longer zoomed or tiled. Crops move the borders that labellers
 # went by, and ending on whole images gains 1 to 4 points of AP.
 WHOLE_IMAGES_FROM = 0.7
@@ -37,7 +37,7 @@ def make_batches(
     `seed`, `keras.utils.set_random_seed` decides.
     """
     if training is None:
-        training = dataset.split not in _HELD_OUT_SPLITS
+        training = split_name(dataset.split or "") not in (VAL, HOLD_OUT, TEST)
     batches = Batches(dataset.with_classes(model.classes), model.config, batch_size, flip, seed)
     if not training:
         return batches.plain()

@@ -11,6 +11,7 @@ from keras_frcnn.data.dataset import Dataset
 
 TRAIN, VAL, TRAINVAL, TEST, ALL = "train", "val", "trainval", "test", "all"
 STANDARD = frozenset({TRAIN, VAL, TRAINVAL, TEST})
+HOLD_OUT = "hold-out"
 HOLD_OUT_SHARE = 0.1
 MAX_HOLD_OUT = 300
 _TOO_FEW_TO_HOLD_OUT = 5
