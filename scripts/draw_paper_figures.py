@@ -70,7 +70,7 @@ def labels_figure(photo: Image.Image, boxes: np.ndarray) -> Image.Image:
 
 
 def proposals_figure(photo: Image.Image, model: frcnn.FasterRCNN) -> Image.Image:
-    proposals, found = model.propose([np.asarray(photo)])[0][:50], model.detect(photo)
+    proposals, found = model.find_and_propose([np.asarray(photo)])[0][1][:50], model.detect(photo)
     boxes, labels, scores = ([getattr(one, name) for one in found] for name in ("box", "label", "score"))
     panels = [outlined(photo, proposals, BLUE), draw_boxes(photo, boxes, labels, scores)]
     return contact_sheet(panels, [f"The best {len(proposals)} proposals", "What the detector makes of them"])

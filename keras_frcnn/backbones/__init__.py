@@ -4,6 +4,7 @@ import keras
 
 from keras_frcnn.backbones.custom import CustomTrunk, copy_trunk
 from keras_frcnn.backbones.mobilenet import mobilenet_v4
+from keras_frcnn.backbones.normalize import Normalize
 from keras_frcnn.backbones.pyramid import pyramid
 from keras_frcnn.backbones.resnet import resnet50
 from keras_frcnn.backbones.vgg import vgg16
@@ -31,12 +32,7 @@ def build_backbone(
     the backbone holds a copy of it.
     """
     images = keras.Input((None, None, 3), name="images")
-    image = config.image
-    x = keras.layers.Rescaling(
-        [1 / std for std in image.std],
-        [-mean / std for mean, std in zip(image.mean, image.std, strict=True)],
-        name="normalize",
-    )(images)
+    x = Normalize(config.image.mean, config.image.std, name="normalize")(images)
     if trunk is None:
         by_stride = _TRUNKS[config.backbone.trunk](x)
         features = [by_stride[stride] for stride in config.backbone.strides if stride in by_stride]

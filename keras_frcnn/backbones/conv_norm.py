@@ -40,9 +40,16 @@ class ConvNorm(keras.layers.Layer):
         self.mean = self.add_weight((channels,), "zeros", trainable=False, autocast=False, name="mean")
         self.variance = self.add_weight((channels,), "ones", trainable=False, autocast=False, name="variance")
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        kernel, bias = self._kernel_and_bias()
-        x = tf.nn.bias_add(self._convolve(x, tf.cast(kernel, x.dtype)), tf.cast(bias, x.dtype))
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        kernel, bias = (tf.cast(weight, x.dtype) for weight in self._kernel_and_bias())
+        if training and self.trainable and self.kernel_size == self.stride == 1:
+            # As a matrix product, the kernel's gradient takes half the time on a CPU.
+            rows = self._activate(tf.reshape(x, [-1, x.shape[-1]]) @ tf.squeeze(kernel, (0, 1)), bias)
+            return tf.reshape(rows, [*keras.ops.shape(x)[:3], self.filters])
+        return self._activate(self._convolve(x, kernel), bias)
+
+    def _activate(self, x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        x = tf.nn.bias_add(x, bias)
         return tf.nn.relu(x) if self.relu else x
 
     def fold(self) -> None:

@@ -15,9 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help="write an HTML report and COCO results here; may name an .html file"
     )
-    parser.add_argument(
-        "--no-proposals", action="store_true", help="skip the proposals' recall, which takes a second pass"
-    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -31,6 +28,5 @@ def run(arguments: argparse.Namespace) -> None:
         data,
         out=arguments.out,
         title=f"{model_name} on {data_name}",
-        proposals=not arguments.no_proposals,
     )
     print(json.dumps(figures) if arguments.json else tables.as_text(figures))

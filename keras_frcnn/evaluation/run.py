@@ -28,13 +28,12 @@ def evaluate(
     images: str | Path | None = None,
     out: str | Path | None = None,
     title: str = "Evaluation",
-    proposals: bool = True,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Scores a model, or a model file, on labelled images. The result is ready for `json.dumps`.
 
     `split` and `images` apply where `data` is a path. `out` is a folder, or an `.html` file, for the report
-    and the COCO results. `proposals=False` skips the proposals' recall, which takes a second pass.
+    and the COCO results.
 
         figures = evaluate("cells.keras", "BCCD", split="test")
         figures["ap"], figures["ap50"], figures["voc07_map"]
@@ -51,7 +50,7 @@ def evaluate(
 
     paths = None if out is None else _output_paths(Path(out))
 
-    found, proposal_figures = _find_all(predictor, data, proposals, progress)
+    found, proposal_figures = _find_all(predictor, data, progress)
     scorecard = Scorecard(data.records, found, data.classes)
     figures = {
         **scorecard.figures(),
@@ -98,19 +97,20 @@ def _unknown_classes(model: Predictor, data: Dataset) -> list[str]:
     return unknown
 
 
-def _find_all(
-    model: Predictor, data: Dataset, proposals: bool, progress: bool
-) -> tuple[list[Found], dict[str, float] | None]:
+def _find_all(model: Predictor, data: Dataset, progress: bool) -> tuple[list[Found], dict[str, float] | None]:
     found: list[Found] = []
     recall = ProposalRecall()
-    propose = getattr(model, "propose", None) if proposals else None
     with tqdm(
         total=len(data), desc="Evaluating", unit="image", leave=False, disable=None if progress else True
     ) as bar:
         for records, pixels in read_ahead((record, record.read()) for record in data):
-            found += model.find(pixels)
-            if propose:
-                for record, boxes in zip(records, propose(pixels), strict=True):
-                    recall.add(record, boxes)
+            if hasattr(model, "find_and_propose"):
+                for record, (detections, proposals) in zip(
+                    records, model.find_and_propose(pixels), strict=True
+                ):
+                    found.append(detections)
+                    recall.add(record, proposals)
+            else:
+                found += model.find(pixels)
             bar.update(len(records))
     return found, recall.figures()

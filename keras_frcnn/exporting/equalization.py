@@ -22,6 +22,8 @@ def equalize(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) ->
     for group in _groups(graph, chosen):
         writers = [operator for operator in chosen if operator.outputs[0] in group]
         readers = [operator for operator in graph.operators if not group.isdisjoint(operator.inputs)]
+        if len(writers) < len(group):  # It begins in float32, where no layer can apply a gain.
+            continue
         channels = seen[min(group)].high.shape[1]
         if not all(operator in chosen and _reads_plainly(graph, operator, channels) for operator in readers):
             continue
@@ -49,7 +51,7 @@ def _groups(graph: LiteGraph, chosen: list[Operator]) -> Iterator[set[int]]:
     for operator in chosen:
         if not graph.has_kernel(operator):
             joined = set().union(
-                *(groups[tensor] for tensor in (*graph.sources(operator), *operator.outputs))
+                *(groups.get(tensor, {tensor}) for tensor in (*graph.sources(operator), *operator.outputs))
             )
             groups.update(dict.fromkeys(joined, joined))
     return (group for tensor, group in groups.items() if tensor == min(group))

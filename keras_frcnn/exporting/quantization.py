@@ -45,9 +45,12 @@ def _int8_operators(graph: LiteGraph) -> list[Operator]:
     """Layers with weights, and the padding, pooling, resizing and sums of their outputs."""
     chosen: list[Operator] = []
     made: set[int] = set()
+    layer_inputs = {operator.inputs[0] for operator in graph.operators if graph.has_kernel(operator)}
     for operator in graph.find(*_VERSIONS):
         joins_layers = graph.kind(operator) not in _WEIGHTED and made.issuperset(graph.sources(operator))
-        if joins_layers or graph.has_kernel(operator):
+        # XNNPACK merges a padding into the layer after it, but only if both are in int8.
+        pads_for_layer = graph.kind(operator) == Op.PAD and operator.outputs[0] in layer_inputs
+        if joins_layers or pads_for_layer or graph.has_kernel(operator):
             chosen.append(operator)
             made.update(operator.outputs)
     return chosen

@@ -46,24 +46,7 @@ def convert(model: FasterRCNN, size: tuple[int, int]) -> LiteGraph:
         ) from None
     if schema.Model.GetRootAs(content).SubgraphsLength() != 1:
         raise InputError("The model's trunk holds a loop or a branch, which MediaPipe cannot run.")
-    graph = LiteGraph(content)
-    _repeat_colour_constants(graph)
-    return graph
-
-
-def _repeat_colour_constants(graph: LiteGraph) -> None:
-    """Spreads the mean and deviation along a row: three values at a time, XNNPACK is slow."""
-    for operator in graph.find(Op.ADD, Op.SUB, Op.MUL):
-        pixels, colour = (graph.tensors[tensor].shape for tensor in operator.inputs)
-        if (
-            len(pixels) == 4
-            and pixels[-1] == 3
-            and list(colour) == [3]
-            and graph.is_constant(operator.inputs[1])
-        ):
-            operator.inputs[1] = graph.add_constant(
-                np.tile(graph.constant(operator.inputs[1]), (pixels[2], 1))
-            )
+    return LiteGraph(content)
 
 
 def set_score_floor(graph: LiteGraph, floor: float) -> None:

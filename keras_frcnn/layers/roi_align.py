@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_frcnn.boxes import area
 from keras_frcnn.layers.box_layer import BoxLayer, pair, serializable
+from keras_frcnn.layers.row_sums import row_sums
 
 
 @serializable
@@ -66,12 +67,11 @@ class RoIAlign(BoxLayer):
             (start + y * width, weight) for y, weight in self._taps(ymin, ymax, height, self.output_size[0])
         ]
         columns = self._taps(xmin, xmax, width, self.output_size[1])
-        terms = []
+        cells, weights = [], []
         for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
-            cells = tf.reshape(row[:, :, None] + column[:, None, :], [-1])
-            weights = tf.reshape(row_weight[:, :, None] * column_weight[:, None, :], [-1, 1])
-            terms.append(tf.gather(table, cells) * tf.cast(weights, table.dtype))
-        return tf.reshape(sum(terms[1:], terms[0]), [images, regions, *self.output_size, channels])
+            cells.append(tf.reshape(row[:, :, None] + column[:, None, :], [-1]))
+            weights.append(tf.reshape(row_weight[:, :, None] * column_weight[:, None, :], [-1]))
+        return tf.reshape(row_sums(table, cells, weights), [images, regions, *self.output_size, channels])
 
     def _level(self, boxes: tf.Tensor, strides: list[float]) -> tf.Tensor:
         """Equation 1 of Lin et al. (2017), by comparing areas in place of a logarithm."""

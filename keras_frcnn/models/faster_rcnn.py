@@ -12,6 +12,7 @@ from keras_frcnn.backbones import build_backbone, trunk_layers
 from keras_frcnn.config import ModelConfig, from_dict
 from keras_frcnn.errors import InputError
 from keras_frcnn.layers.box_layer import serializable
+from keras_frcnn.layers.row_sums import tensorflow_only
 from keras_frcnn.models import resizing
 from keras_frcnn.models.network import Network, Outputs
 from keras_frcnn.models.parts import dtype_policy
@@ -132,6 +133,7 @@ class FasterRCNN(Network):
         shown = {"loss": True, "rpn": phase.rpn, "detector": phase.detector}
         return [tracker for name, tracker in self._trackers.items() if shown[name.split("_")[0]]]
 
+    @tensorflow_only()
     def compute_losses(self, data: Any, training: bool) -> Outputs:
         """The current phase's losses on one batch of `(images, {"boxes", "labels"})`, and their sum."""
         inputs, targets, _ = keras.utils.unpack_x_y_sample_weight(data)
@@ -181,6 +183,17 @@ class FasterRCNN(Network):
     def test_step(self, data: Any) -> Outputs:
         self.compute_losses(data, training=False)
         return self._step_logs()
+
+    @tensorflow_only()
+    def predict_step(self, data: Any) -> Outputs:
+        inputs, _, _ = keras.utils.unpack_x_y_sample_weight(data)
+        if self.distribute_strategy.num_replicas_in_sync == 1:
+            return self(inputs)
+        images, sizes = resizing.unpack(inputs)
+        padded = {"images": at_least_one_row(images)}
+        if sizes is not None:
+            padded["image_sizes"] = tf.maximum(at_least_one_row(sizes), 1)
+        return {name: values[: tf.shape(images)[0]] for name, values in self(padded).items()}
 
     def _step_logs(self) -> Outputs:
         logs = self.get_metrics_result()

@@ -12,6 +12,7 @@ from keras_frcnn.boxes import clip
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.errors import InputError
 from keras_frcnn.layers import BBoxDeltas, PerClassNMS
+from keras_frcnn.layers.row_sums import tensorflow_only
 from keras_frcnn.models import detector, resizing, rpn
 from keras_frcnn.models.parts import dtype_policy
 from keras_frcnn.prediction import Found, Predictor
@@ -86,7 +87,9 @@ class Network(keras.Model, Predictor):
     def infer(self, images: tf.Tensor, sizes: tf.Tensor) -> Outputs:
         """Detections in float32 [B, H, W, 3] images that are already resized; `sizes` leaves out padding."""
         features = self.features(images)
-        proposals = self.proposals(images, sizes, features)
+        return self._second_stage(features, self.proposals(images, sizes, features), sizes)
+
+    def _second_stage(self, features: list, proposals: Outputs, sizes: tf.Tensor) -> Outputs:
         head = self.box_head({"features": features, "boxes": proposals["boxes"]}, training=False)
         boxes, scores = detector.read_box_head(head, proposals["boxes"], self.box_coder)
         count, regions, per_region, _ = keras.ops.shape(boxes)
@@ -130,27 +133,29 @@ class Network(keras.Model, Predictor):
         return self.config.image.resized(height, width)
 
     def find(self, images: Sequence[np.ndarray]) -> list[Found]:
-        run = self._graph("find", self.call, input_signature=_ONE_IMAGE)
-        return [found for image in images for found in _unbatch(run(image[None]))]
+        return [found for found, _ in self.find_and_propose(images)]
 
     def find_in_batch(self, inputs: Any) -> list[Found]:
         """`find` for a batch in any form that the model can be called on."""
         return _unbatch(self._graph("batch", self.call, reduce_retracing=True)(inputs))
 
-    def propose(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The RPN's boxes for each upright uint8 RGB image, best first, in that image's pixels."""
+    def find_and_propose(self, images: Sequence[np.ndarray]) -> list[tuple[Found, np.ndarray]]:
+        """`find`, and with each result the RPN's boxes for that image: best first, in its pixels."""
 
-        def boxes(image: tf.Tensor) -> tf.Tensor:
-            resized = resizing.resize(image, None, self.config.image)
-            found = self.proposals(resized.images, resized.sizes, self.features(resized.images))
-            return (found["boxes"] / resized.scale)[found["valid"]]
+        def both(image: tf.Tensor) -> tuple[Outputs, tf.Tensor]:
+            images, sizes, scale = resizing.resize(image, None, self.config.image)
+            features = self.features(images)
+            proposals = self.proposals(images, sizes, features)
+            found = self._second_stage(features, proposals, sizes)
+            return found | {"boxes": found["boxes"] / scale}, (proposals["boxes"] / scale)[proposals["valid"]]
 
-        run = self._graph("propose", boxes, input_signature=_ONE_IMAGE)
-        return [run(image[None]).numpy() for image in images]
+        run = self._graph("find", both, input_signature=_ONE_IMAGE)
+        results = (run(image[None]) for image in images)
+        return [(_unbatch(found)[0], proposals.numpy()) for found, proposals in results]
 
     def _graph(self, name: str, function: Callable, **options: Any) -> Callable:
         if name not in self._graphs:
-            self._graphs[name] = tf.function(function, autograph=False, **options)
+            self._graphs[name] = tf.function(tensorflow_only()(function), autograph=False, **options)
         return self._graphs[name]
 
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_BAND = 32  # Rows at a time: few enough to stay in the cache.
+
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     """[H, W, 3] pixels as float32 of another size: bilinear with half-pixel centres, as `tf.image.resize`."""
@@ -9,16 +11,16 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
         return pixels.astype(np.float32)
     top, bottom, down = _taps(pixels.shape[0], height)
     left, right, across = _taps(pixels.shape[1], width)
-    # With the channels laid out along each row, every step is one long loop, whatever the photo's size.
+    # With the channels laid out along each row, every step is one long loop.
     left, right = ((3 * columns[:, None] + np.arange(3)).ravel() for columns in (left, right))
-    across = across.repeat(3)
-
-    def blend_columns(rows: np.ndarray) -> np.ndarray:
-        lines = pixels[rows].reshape(height, -1)
-        first, second = (lines.take(side, axis=1).astype(np.float32) for side in (left, right))
-        return _blend(first, second, across)
-
-    return _blend(blend_columns(top), blend_columns(bottom), down[:, None]).reshape(height, width, 3)
+    across, lines = across.repeat(3), pixels.reshape(len(pixels), -1)
+    resized = np.empty((height, 3 * width), np.float32)
+    for start in range(0, height, _BAND):
+        band = slice(start, start + _BAND)
+        upper, lower = (lines[side[band]].astype(np.float32) for side in (top, bottom))
+        rows = _blend(upper, lower, down[band, None])
+        resized[band] = _blend(rows.take(left, axis=1), rows.take(right, axis=1), across)
+    return resized.reshape(height, width, 3)
 
 
 def _taps(old: int, new: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -71,6 +71,7 @@ def train(
     is_chief = devices.is_chief(strategy)
     if state:
         folder.restore_variables(model)
+        trainer.average.values = folder.read_average()
     if is_chief:
         folder.remove_partial_files()
         if not state:

@@ -6,7 +6,7 @@ import dataclasses
 import json
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from keras_frcnn.training.curves import draw_curves
 from keras_frcnn.training.settings import Settings
 
 CHECKPOINT_VERSION = 1
+_AVERAGE = "average_"
 
 
 @dataclass
@@ -59,13 +60,14 @@ class RunFolder:
         for folder in self.path.glob(f"{PARTIAL_PREFIX}*"):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def write_checkpoint(self, state: State, model: Any) -> None:
+    def write_checkpoint(self, state: State, model: Any, average: Sequence[np.ndarray] = ()) -> None:
         facts = {
             "version": CHECKPOINT_VERSION,
             "state": dataclasses.asdict(state),
             "model": model.get_config(),
         }
         arrays = {str(index): variable.numpy() for index, variable in enumerate(_variables(model))}
+        arrays |= {f"{_AVERAGE}{index}": values for index, values in enumerate(average)}
         with self._writing(self.checkpoint) as path:
             np.savez(path, facts=json.dumps(facts), **arrays)
 
@@ -84,6 +86,10 @@ class RunFolder:
         with self._reading() as arrays:
             for index, variable in enumerate(_variables(model)):
                 variable.assign(arrays[str(index)])
+
+    def read_average(self) -> list[np.ndarray]:
+        with self._reading() as arrays:
+            return [arrays[name] for name in arrays.files if name.startswith(_AVERAGE)]
 
     def write_model(self, model: Any) -> None:
         with self._writing(self.model) as path:

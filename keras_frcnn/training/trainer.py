@@ -18,6 +18,7 @@ from keras_frcnn.evaluation.proposals import ProposalRecall
 from keras_frcnn.models import FasterRCNN
 from keras_frcnn.models.saving import copy_model, copy_weights
 from keras_frcnn.training import devices
+from keras_frcnn.training.averaging import WeightAverage
 from keras_frcnn.training.callbacks import RateSchedule
 from keras_frcnn.training.phases import ALTERNATING, EPOCH_SHARES, PHASES, TIME_SHARES
 from keras_frcnn.training.run_folder import RunFolder, State
@@ -47,6 +48,7 @@ class Trainer:
         self._phases = ("joint",) if joint else ALTERNATING
         self._shares = (1.0,) if joint else EPOCH_SHARES if settings.epochs else TIME_SHARES
         self._seconds = None if settings.epochs else 60 * (settings.minutes or DEFAULT_MINUTES)
+        self._is_own_recipe = recipe.recipe == "fast"
         self._is_chief = devices.is_chief(model.distribute_strategy)
         self._sum_over_workers = devices.summing_over_workers(model.distribute_strategy)
         self._to_save: FasterRCNN | None = None
@@ -57,6 +59,7 @@ class Trainer:
 
     def compile(self) -> None:
         self.model.compile(phase=self._phases[min(self.state.phase, len(self._phases) - 1)])
+        self.average = WeightAverage(self.model.trainable_weights if self._is_own_recipe else [])
 
     def run(self) -> None:
         self._began = time.monotonic() - self.state.seconds
@@ -88,11 +91,12 @@ class Trainer:
             state.loss_sums[name] = state.loss_sums.get(name, 0.0) + float(mean) * steps
 
         phase_ends = self._progress() >= 1
-        if phase_ends or state.step % per_epoch == 0:
-            self._end_epoch(phase_ends)
-        detector_has_trained = self.model.phase != "rpn"
-        if self._stopping and self._is_chief and detector_has_trained and not self.folder.model.exists():
-            self._save_model(None)
+        with self.average.applied():
+            if phase_ends or state.step % per_epoch == 0:
+                self._end_epoch(phase_ends)
+            detector_has_trained = self.model.phase != "rpn"
+            if self._stopping and self._is_chief and detector_has_trained and not self.folder.model.exists():
+                self._save_model(None)
         self._tick()
         if phase_ends:
             state.phase, state.step, state.phase_began = state.phase + 1, 0, state.seconds
@@ -102,12 +106,13 @@ class Trainer:
                 self.compile()
         if self._is_chief:
             self.folder.write_history(state.history)
-            self.folder.write_checkpoint(state, self.model)
+            self.folder.write_checkpoint(state, self.model, self.average.values)
 
     def _stepped(self, _: int, logs: dict[str, Any]) -> None:
         state, size = self.state, self.model.config.training.batch_size
         state.images += min(size, self._image_count - state.step % self._batches.per_epoch * size)
         state.step += 1
+        self.average.update(state.step)
         self._tick()
         self._plan_augmentation()
         progress = min(self._progress(), 1.0)
@@ -183,10 +188,9 @@ class Trainer:
         if self.state.best_ap is None or scores["ap"] >= self.state.best_ap:
             self.state.best_ap = scores["ap"]
             if self._is_chief:
-                is_own_recipe = self.model.config.training.recipe == "fast"
                 self._save_model(
                     float(np.clip(best_threshold(truths, found), *_THRESHOLD_RANGE))
-                    if is_own_recipe
+                    if self._is_own_recipe
                     else None
                 )
         return {f"val_{name}": value for name, value in scores.items()}
@@ -194,7 +198,7 @@ class Trainer:
     def _proposal_recall(self) -> dict[str, float]:
         recall = ProposalRecall()
         for record in self._val:
-            recall.add(record, self.model.propose([record.read()])[0])
+            recall.add(record, self.model.find_and_propose([record.read()])[0][1])
         figures = recall.figures() or {}
         return {f"val_{name}": figures[name] for name in ("recall50", "recall70") if name in figures}
 

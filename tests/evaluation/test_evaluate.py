@@ -70,8 +70,9 @@ def test_order_and_batch_size_change_nothing(tmp_path, monkeypatch, batch):
 
 def test_the_recall_of_proposals(tmp_path):
     class Proposer(PaintReader):
-        def propose(self, images):  # After 100 useless boxes: LEFT exactly, and RIGHT at an IoU of 0.625.
-            return [np.float32([[0, 0, 1, 1]] * 100 + [LEFT, (50, 10, 75, 40)]) for _ in images]
+        def find_and_propose(self, images):  # 100 useless boxes, LEFT exactly, and RIGHT at an IoU of 0.625.
+            boxes = np.float32([[0, 0, 1, 1]] * 100 + [LEFT, (50, 10, 75, 40)])
+            return [(found, boxes) for found in self.find(images)]
 
     assert evaluate(Proposer(), write_coco(tmp_path, PERFECT))["proposals"] == {
         "per_image": 102,

@@ -29,7 +29,7 @@ def converted(exports, monkeypatch):
     ("form", "loss"), [("float32", 0.001), ("served", 0.001), ("float16", 0.01), ("int8", 0.04)]
 )
 def test_each_form_scores_as_keras_does(form, loss, exports, trained):
-    expected = frcnn.evaluate(trained.model, trained.data, proposals=False)["ap"]
+    expected = frcnn.evaluate(trained.model, trained.data)["ap"]
     assert expected > 0.25
     assert frcnn.evaluate(getattr(exports, form).path, trained.data)["ap"] == pytest.approx(
         expected, abs=loss

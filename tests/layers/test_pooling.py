@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from keras_frcnn.layers import RoIAlign, RoIPooling
+from keras_frcnn.layers.row_sums import tensorflow_only
 from tests.layers import by_hand
 from tests.layers.by_hand import for_random_seeds, random_boxes
 from tests.layers.lite import as_lite
@@ -101,6 +102,22 @@ def test_aligns_gradient_is_its_transpose(rng):
     change = noise(rng, *features.shape)
     expected = np.sum(layer(change, boxes))  # The layer is linear in the features.
     assert np.sum(gradient(layer, features, boxes) * change) == pytest.approx(expected, abs=1e-3)
+
+
+def test_aligns_sparse_product_equals_its_gathers():
+    rng = np.random.default_rng(0)
+    features, boxes, layer = noise(rng, 2, 9, 7, 2), random_boxes(rng, (2, 4), -10), RoIAlign(3, 8)
+    gathers, sparse = (
+        tf.function(call, ANY_SIZE, autograph=False) for call in (layer, tensorflow_only()(layer.call))
+    )
+    uses = [
+        "SparseMatrixMatMul" in str(f.get_concrete_function().graph.as_graph_def()) for f in (gathers, sparse)
+    ]
+    assert uses == [False, not tf.config.get_visible_devices("GPU")]
+    np.testing.assert_allclose(sparse(features, boxes), gathers(features, boxes), atol=1e-6)
+    np.testing.assert_allclose(
+        gradient(sparse, features, boxes), gradient(gathers, features, boxes), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("kind", [RoIPooling, RoIAlign])

@@ -48,6 +48,12 @@ def test_each_stage_runs_alone_and_they_compose_to_the_model():
     assert_same_detections(model.final_nms(tf.clip_by_value(found["boxes"], 0, 64), scores), model(images))
 
 
+def test_the_backbone_gives_the_same_features_in_training(trained):
+    images = batch(2, 70, 90)[0]
+    for pair in zip(*(trained.model.features(images, training) for training in (True, False)), strict=True):
+        np.testing.assert_allclose(*pair, atol=1e-4)
+
+
 def test_sizes_worked_out_in_the_graph_match_the_config():
     config = ImageConfig(size=(600, 1000), keep_aspect=True)
     sizes = np.random.default_rng(0).integers(1, 5000, (500, 2))

@@ -16,12 +16,14 @@ def one_step(strategy, images):
         model = tiny_model()
         model.set_weights(START)
         model.compile(keras.optimizers.SGD(0.01))
+    found = model.predict(batch(images)[0], batch_size=2, verbose=0)  # The last batch leaves a device empty.
     data = as_dataset(batch(images))
     logs = model.fit(data, validation_data=data, verbose=0).history
     update = np.concatenate(
         [(new - old).ravel() for new, old in zip(model.get_weights(), START, strict=True)]
     )
-    return {"logs": {name: float(values[0]) for name, values in logs.items()}, "update": update.tolist()}
+    logs = {name: float(values[0]) for name, values in logs.items()}
+    return {"logs": logs, "update": update.tolist(), "boxes": found["boxes"].tolist()}
 
 
 if sys.argv[1] == "logical":

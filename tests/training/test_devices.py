@@ -45,6 +45,7 @@ def test_two_devices_give_the_loss_and_update_of_one(start, tmp_path):
     one, two = json.loads(output.splitlines()[0])
     assert two["logs"] == pytest.approx(one["logs"], rel=1e-3)
     np.testing.assert_allclose(two["update"], one["update"], atol=1e-6)
+    np.testing.assert_allclose(two["boxes"], one["boxes"], atol=1e-3)
     assert frcnn.load_model(tmp_path / "run/model.keras").config.training.batch_size == 8
 
 

@@ -1,4 +1,5 @@
 import keras
+import numpy as np
 import pytest
 
 import keras_frcnn as frcnn
@@ -24,13 +25,13 @@ def test_which_weights_move_in_each_step():
     model.compile(phase="rpn")
     assert moved_by_fit(model) == ({"backbone", "anchor_head"}, rpn_losses)
     step_1, photo = model.backbone.get_weights(), batch()[0][0].astype("uint8")
-    proposals = model.propose([photo])
+    ((_, proposals),) = model.find_and_propose([photo])
 
     model.compile(phase="detector")
     assert same_weights(model.backbone.get_weights(), pretrained)
     assert same_weights(snapshot(model)["spare_backbone"], step_1)
     assert moved_by_fit(model) == ({"backbone", "box_head"}, detector_losses)
-    assert same_weights(model.propose([photo]), proposals)
+    np.testing.assert_array_equal(model.find_and_propose([photo])[0][1], proposals)
     step_2 = model.backbone.get_weights()
 
     model.compile(phase="shared_rpn")

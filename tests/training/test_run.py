@@ -5,13 +5,14 @@ import os
 import shutil
 import signal
 
+import keras
 import numpy as np
 import pytest
 
 import keras_frcnn as frcnn
 from keras_frcnn.cli.main import main
 from keras_frcnn.data.synthetic import write_shapes
-from keras_frcnn.training import trainer
+from keras_frcnn.training import averaging, trainer
 from keras_frcnn.training.run_folder import RunFolder
 from tests.tiny import same_weights, tiny_model
 
@@ -93,6 +94,34 @@ def test_a_worse_epoch_does_not_replace_the_best_model(job, tmp_path, monkeypatc
         RunFolder, "write_checkpoint", lambda *args: (saved.append(args[2].get_weights()), write(*args))
     )
     assert same_weights(frcnn.load_model(frcnn.train(out=tmp_path, epochs=3, **job)).get_weights(), saved[2])
+
+
+def test_the_saved_model_is_the_average_and_a_resumed_run_keeps_it(job, finished, tmp_path, monkeypatch):
+    monkeypatch.setattr(averaging, "_EVERY", 1)
+    monkeypatch.setattr(averaging, "_SPAN", 0.5)
+    monkeypatch.setattr(trainer, "average_precision", lambda *_: {"ap": 0.5})
+    model = frcnn.load_model(frcnn.train(out=tmp_path / "straight", epochs=4, **job))
+    average = RunFolder(tmp_path / "straight").read_average()
+    assert same_weights([weight.numpy() for weight in model.trainable_weights], average)
+    with np.load(tmp_path / "straight/checkpoint.npz") as ours, np.load(finished / "checkpoint.npz") as plain:
+        np.testing.assert_allclose(ours["0"], plain["0"], atol=1e-6)  # Training itself is untouched.
+        assert np.abs(ours["0"] - average[0]).max() > 1e-5
+    on_call(monkeypatch, trainer.Trainer, "_stepped", 7, ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        frcnn.train(out=tmp_path / "broken", epochs=4, **job)
+    frcnn.train(job["data"], tmp_path / "broken", resume=True)
+    assert_same_run(tmp_path / "broken", tmp_path / "straight")
+
+
+def test_the_average_trails_by_a_twentieth_of_the_run():
+    weight = keras.Variable([0.0])
+    average = averaging.WeightAverage([weight])
+    for step in range(1, 2001):
+        weight.assign([step])
+        average.update(step)
+    with average.applied():
+        assert float(weight[0]) == pytest.approx(1900, abs=15)
+    assert float(weight[0]) == 2000
 
 
 def test_a_run_killed_during_a_save_resumes_exactly(job, finished, tmp_path, monkeypatch):

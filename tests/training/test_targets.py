@@ -5,8 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_frcnn as frcnn
+from keras_frcnn.boxes import paired_iou
 from keras_frcnn.config import TrainingConfig
 from keras_frcnn.data.dataset import ANY_CLASS, CROWD, DIFFICULT
+from keras_frcnn.training import matching
 from keras_frcnn.training.losses import giou_loss, label_anchors, sample_regions
 from keras_frcnn.training.matching import Truth, match
 from keras_frcnn.training.sampling import sample
@@ -72,6 +74,14 @@ def test_every_object_reaches_the_loss(count):
     matches, positive, _ = label_anchors(boxes + 3, tf.constant([[1100, 1100]]), truth, TrainingConfig())
     assert positive.numpy().all()
     np.testing.assert_array_equal(matches.boxes[0], boxes)
+
+
+def test_2000_objects_are_matched_16_at_a_time(monkeypatch):
+    shapes = []
+    monkeypatch.setattr(matching, "paired_iou", lambda a, b: shapes.append(a.shape[1]) or paired_iou(a, b))
+    targets, anchors = batch(1, objects=2000)[1], batch(1, objects=50)[1]["boxes"][0]
+    label_anchors(anchors, tf.constant([[64, 64]]), Truth.from_targets(targets, 1.0), TrainingConfig())
+    assert max(shapes) == 16 and sum(shapes) == 2000
 
 
 def test_giou_loss_by_hand():

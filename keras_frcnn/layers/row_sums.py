@@ -1,0 +1,53 @@
+"""Weighted sums of a table's rows: as gathers for every runtime, or as a faster sparse product."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
+
+import tensorflow as tf
+
+_stays_in_tensorflow = contextvars.ContextVar("stays_in_tensorflow", default=False)
+
+
+@contextlib.contextmanager
+def tensorflow_only() -> Iterator[None]:
+    """Promises that what is traced inside will not be converted, so it may use ops that TFLite lacks."""
+    token = _stays_in_tensorflow.set(True)
+    try:
+        yield
+    finally:
+        _stays_in_tensorflow.reset(token)
+
+
+def row_sums(table: tf.Tensor, rows: Sequence[tf.Tensor], weights: Sequence[tf.Tensor]) -> tf.Tensor:
+    """[N, C]: the sum of `table[row] * weight` over pairs of [N] rows and weights."""
+    may_be_sparse = tf.executing_eagerly() or _stays_in_tensorflow.get()
+    on_plain_cpu = (
+        not tf.config.get_visible_devices("GPU") and not tf.__internal__.get_enclosing_xla_context()
+    )
+    if may_be_sparse and on_plain_cpu:
+        return _sparse_product(table, tf.stack(rows, axis=1), tf.stack(weights, axis=1))
+    terms = [
+        tf.gather(table, row) * tf.cast(weight, table.dtype)[:, None]
+        for row, weight in zip(rows, weights, strict=True)
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def _sparse_product(table: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Writes each sum once, where the gathers write each term twice."""
+    count, terms = tf.shape(rows)[0], rows.shape[1]
+    places = tf.cast(tf.stack([tf.range(count * terms) // terms, tf.reshape(rows, [-1])], 1), tf.int64)
+    values, shape = tf.reshape(weights, [-1]), tf.cast([count, tf.shape(table)[0]], tf.int64)
+
+    def times(dense: tf.Tensor, transposed: bool) -> tf.Tensor:
+        # Made anew for the gradient, since a sparse matrix cannot pass out of a `tf.function`.
+        matrix = tf.raw_ops.SparseTensorToCSRSparseMatrix(indices=places, values=values, dense_shape=shape)
+        dense = tf.cast(dense, tf.float32)
+        return tf.cast(tf.raw_ops.SparseMatrixMatMul(a=matrix, b=dense, transpose_a=transposed), table.dtype)
+
+    @tf.custom_gradient  # TensorFlow's own also derives the matrix's, and fails unless its shape is static.
+    def multiply(table: tf.Tensor) -> tuple:
+        return times(table, False), lambda gradient: tf.reshape(times(gradient, True), tf.shape(table))
+
+    return multiply(table)
