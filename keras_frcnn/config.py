@@ -52,6 +52,7 @@ class RpnConfig:
     two_way_softmax: bool = False
     min_size: float = 1.0
     nms_iou: float = 0.7
+    train_nms_iou: float | None = None  # If it differs. A higher one gives the detector more close boxes.
     nms_per_level: bool = False
     train_candidates: int = 1000
     train_proposals: int = 300

@@ -18,7 +18,7 @@ class ProposalLayer(BoxLayer):
     Takes scores or logits [B, A], deltas [B, A, 4], anchors [A, 4], and heights and widths [B, 2]. Returns
     `boxes` [B, R, 4], `scores` [B, R] and `valid` [B, R], best first; unused slots are zero. No gradient
     passes. Where the first three are lists, one entry a pyramid level, each level has its own `candidates`
-    and suppresses only itself. The defaults are the paper's; `training=True` picks the `train_` counts.
+    and suppresses only itself. The defaults are the paper's; `training=True` picks the `train_` values.
 
     >>> anchors = tf.constant([[0.0, 0, 50, 50], [1, 1, 50, 50], [60, 60, 120, 120]])
     >>> layer = ProposalLayer(proposals=3)
@@ -35,6 +35,7 @@ class ProposalLayer(BoxLayer):
         train_candidates: int = 12000,
         iou_threshold: float = 0.7,
         min_size: float = 16,
+        train_iou_threshold: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -44,6 +45,7 @@ class ProposalLayer(BoxLayer):
         self.train_candidates = train_candidates
         self.iou_threshold = iou_threshold
         self.min_size = min_size
+        self.train_iou_threshold = train_iou_threshold
         self._coder = BBoxDeltas()
 
     def call(
@@ -63,7 +65,7 @@ class ProposalLayer(BoxLayer):
             set_apart(boxes, groups, len(levels)),
             scores,
             self.train_proposals if training else self.proposals,
-            self.iou_threshold,
+            self.train_iou_threshold if training and self.train_iou_threshold else self.iou_threshold,
         )
         mask = tf.cast(valid, tf.float32)
         return {

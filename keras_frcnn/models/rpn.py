@@ -65,7 +65,13 @@ def build_anchor_head(config: ModelConfig, backbone: keras.Model) -> keras.Model
 def build_proposal_layer(config: ModelConfig) -> ProposalLayer:
     rpn = config.rpn
     return ProposalLayer(
-        rpn.proposals, rpn.candidates, rpn.train_proposals, rpn.train_candidates, rpn.nms_iou, rpn.min_size
+        rpn.proposals,
+        rpn.candidates,
+        rpn.train_proposals,
+        rpn.train_candidates,
+        rpn.nms_iou,
+        rpn.min_size,
+        rpn.train_nms_iou,
     )
 
 

@@ -38,6 +38,14 @@ def test_proposals_are_decoded_clipped_filtered_and_suppressed(rng):
     assert_proposals(layer(*output, SIZE, training=True), proposals_by_hand(*output, 40, 16)[:30])
 
 
+def test_training_may_suppress_at_another_iou():
+    output = rpn_output(np.random.default_rng(0), 60)
+    layer = ProposalLayer(30, 40, 30, 40, iou_threshold=1, train_iou_threshold=0.4)
+    expected = proposals_by_hand(*output, 40, 16)
+    assert_proposals(layer(*output, SIZE, training=True), expected)
+    assert np.sum(layer(*output, SIZE)["valid"]) > len(expected)
+
+
 @for_random_seeds(8)
 def test_each_level_has_its_own_candidates_and_suppression(rng):
     levels = [rpn_output(rng, count) for count in (40, 20, 5)]
