@@ -27,9 +27,7 @@ class Preset:
     weights: str | None  # The trunk's repository on the Hugging Face hub.
 
 
-_MOBILE = ModelConfig(
-    rpn=RpnConfig(anchors=pyramid_shapes((8, 16, 32), scales=(4,)), nms_iou=0.6, train_nms_iou=0.85)
-)
+_MOBILE = ModelConfig(rpn=RpnConfig(anchors=pyramid_shapes((8, 16, 32), scales=(4,)), train_nms_iou=0.85))
 
 _RESNET50 = _MOBILE.updated(
     image={"size": (448, 448)},

@@ -17,9 +17,16 @@ from keras_frcnn.data.image_cache import ImageCache
 from keras_frcnn.data.splits import HOLD_OUT, TEST, VAL, split_name
 from keras_frcnn.errors import InputError
 
-# From this share of a run on, images are no longer zoomed or tiled. Crops move the borders that labellers
-# went by, and ending on whole images gains 1 to 4 points of AP.
-WHOLE_IMAGES_FROM = 0.7
+_WHOLE_SHARE, _MOST_WHOLE_EPOCHS = 0.3, 16
+
+
+def varied_epochs(epochs: float) -> float:
+    """For how many of a run's epochs images are zoomed and tiled.
+
+    Crops move the borders that labellers went by, so ending on whole images gains 1 to 4 points of AP.
+    Given many passes over those, a model learns them by heart.
+    """
+    return epochs - min(_WHOLE_SHARE * epochs, _MOST_WHOLE_EPOCHS)
 
 
 def make_batches(

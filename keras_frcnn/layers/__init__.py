@@ -6,5 +6,14 @@ from keras_frcnn.layers.per_class_nms import PerClassNMS
 from keras_frcnn.layers.proposal_layer import ProposalLayer
 from keras_frcnn.layers.roi_align import RoIAlign
 from keras_frcnn.layers.roi_pooling import RoIPooling
+from keras_frcnn.layers.row_sums import tensorflow_only
 
-__all__ = ["AnchorGenerator", "BBoxDeltas", "PerClassNMS", "ProposalLayer", "RoIAlign", "RoIPooling"]
+__all__ = [
+    "AnchorGenerator",
+    "BBoxDeltas",
+    "PerClassNMS",
+    "ProposalLayer",
+    "RoIAlign",
+    "RoIPooling",
+    "tensorflow_only",
+]

@@ -11,7 +11,14 @@ _stays_in_tensorflow = contextvars.ContextVar("stays_in_tensorflow", default=Fal
 
 @contextlib.contextmanager
 def tensorflow_only() -> Iterator[None]:
-    """Promises that what is traced inside will not be converted, so it may use ops that TFLite lacks."""
+    """Promises that what is traced inside will not be converted, so it may use ops that TFLite lacks.
+
+    >>> from keras_frcnn.layers import RoIAlign
+    >>> pool = tf.function(RoIAlign(output_size=7, stride=16))
+    >>> with tensorflow_only():
+    ...     pool(tf.ones([1, 38, 50, 8]), tf.constant([[[9.0, 9, 99, 99]]])).shape
+    TensorShape([1, 1, 7, 7, 8])
+    """
     token = _stays_in_tensorflow.set(True)
     try:
         yield

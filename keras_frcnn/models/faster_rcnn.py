@@ -11,8 +11,8 @@ import tensorflow as tf
 from keras_frcnn.backbones import build_backbone, trunk_layers
 from keras_frcnn.config import ModelConfig, from_dict
 from keras_frcnn.errors import InputError
+from keras_frcnn.layers import tensorflow_only
 from keras_frcnn.layers.box_layer import serializable
-from keras_frcnn.layers.row_sums import tensorflow_only
 from keras_frcnn.models import resizing
 from keras_frcnn.models.network import Network, Outputs
 from keras_frcnn.models.parts import dtype_policy

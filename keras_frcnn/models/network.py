@@ -11,8 +11,7 @@ from keras_frcnn.backbones import build_backbone
 from keras_frcnn.boxes import clip
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.errors import InputError
-from keras_frcnn.layers import BBoxDeltas, PerClassNMS
-from keras_frcnn.layers.row_sums import tensorflow_only
+from keras_frcnn.layers import BBoxDeltas, PerClassNMS, tensorflow_only
 from keras_frcnn.models import detector, resizing, rpn
 from keras_frcnn.models.parts import dtype_policy
 from keras_frcnn.prediction import Found, Predictor

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from keras_frcnn.data.pipeline import WHOLE_IMAGES_FROM, Batches
+from keras_frcnn.data.pipeline import Batches, varied_epochs
 from keras_frcnn.errors import InputError
 from keras_frcnn.training.optimizers import learning_rate
 
@@ -55,7 +55,7 @@ class EndOnWholeImages(keras.callbacks.Callback):
         self._batches = batches
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        ending = epoch + 0.5 >= WHOLE_IMAGES_FROM * self.params["epochs"]
+        ending = epoch + 0.5 >= varied_epochs(self.params["epochs"])
         self._batches.whole_from_step = 0 if ending else math.inf
 
 

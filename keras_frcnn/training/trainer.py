@@ -11,7 +11,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from keras_frcnn.data.dataset import Dataset
-from keras_frcnn.data.pipeline import WHOLE_IMAGES_FROM, Batches
+from keras_frcnn.data.pipeline import Batches, varied_epochs
 from keras_frcnn.evaluation import best_threshold
 from keras_frcnn.evaluation.coco import average_precision
 from keras_frcnn.evaluation.proposals import ProposalRecall
@@ -148,10 +148,13 @@ class Trainer:
         return max(1, last - first) * self._batches.per_epoch
 
     def _plan_augmentation(self) -> None:
-        if self._seconds is None:  # By step number, since batches are made ahead and the run must repeat.
-            self._batches.whole_from_step = WHOLE_IMAGES_FROM * self._steps_in_phase()
+        """By step number, since batches are made ahead and a run in epochs must repeat."""
+        if self._seconds is None:
+            steps = float(self._steps_in_phase())
         else:
-            self._batches.whole_from_step = 0 if self._progress() >= WHOLE_IMAGES_FROM else math.inf
+            steps = self.state.step / self._progress() if self.state.step and self._progress() else math.inf
+        per_epoch = self._batches.per_epoch
+        self._batches.whole_from_step = varied_epochs(steps / per_epoch) * per_epoch
 
     def _end_epoch(self, phase_ends: bool) -> None:
         state, per_epoch = self.state, self._batches.per_epoch

@@ -108,7 +108,7 @@ def assert_same(found, expected, atol=1e-5):
 
 
 def test_every_public_layer_has_a_case():
-    assert {case.kind.__name__ for case in CASES.values()} == set(layers.__all__)
+    assert {case.kind.__name__ for case in CASES.values()} == set(layers.__all__) - {"tensorflow_only"}
 
 
 def test_config_survives_json(case):

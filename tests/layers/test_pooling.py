@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_frcnn.layers import RoIAlign, RoIPooling
-from keras_frcnn.layers.row_sums import tensorflow_only
+from keras_frcnn.layers import RoIAlign, RoIPooling, tensorflow_only
 from tests.layers import by_hand
 from tests.layers.by_hand import for_random_seeds, random_boxes
 from tests.layers.lite import as_lite

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import keras_frcnn as frcnn
 from keras_frcnn.config import TrainingConfig
+from keras_frcnn.data.pipeline import varied_epochs
 from keras_frcnn.training.optimizers import CaffeSGD, FusedAdam, learning_rate
 from tests.tiny import as_dataset, assert_same_detections, batch, same_weights, tiny_model
 
@@ -163,6 +164,10 @@ def test_a_rate_set_on_the_default_optimizer_becomes_the_schedules_peak(tmp_path
     assert 0.002 < float(loaded.optimizer.learning_rate) < 0.01
     loaded.fit(data, verbose=0)
     assert loaded.config.training.learning_rate == pytest.approx(0.02)
+
+
+def test_a_run_ends_on_whole_images_but_never_for_long():
+    assert [varied_epochs(epochs) for epochs in (10, 50, 200)] == [7, 35, 184]
 
 
 def test_the_learning_rates():
