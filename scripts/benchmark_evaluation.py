@@ -3,12 +3,11 @@
 python scripts/benchmark_evaluation.py
 """
 
-import argparse
-import resource
 import time
 from types import SimpleNamespace
 
 import numpy as np
+from measuring import parser_of, peak_gigabytes
 
 from keras_frcnn.evaluation import best_threshold, score_detections
 from keras_frcnn.evaluation.coco import average_precision
@@ -38,7 +37,7 @@ def generate(images: int, classes: int) -> tuple[list, list[Found]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("--images", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--classes", type=int, nargs="+", default=[3, 80, 1000])
     arguments = parser.parse_args()
@@ -54,7 +53,7 @@ def main() -> None:
             score_detections(truths, found, [str(label) for label in range(classes)])
             times.append(time.perf_counter())
             print("{:6}  {:7}  {:15.2f} s  {:12.2f} s  {:9.2f} s".format(images, classes, *np.diff(times)))
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+    print(f"Peak memory: {peak_gigabytes():.2f} GB")
 
 
 if __name__ == "__main__":

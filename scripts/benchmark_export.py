@@ -1,13 +1,10 @@
 """Measures a model's exports.
 
 python scripts/benchmark_export.py accuracy model.keras DATA   # AP of each form, and of MediaPipe
-python scripts/benchmark_export.py speed model.keras DATA      # size, delegation, ms an image, start to exit
+python scripts/benchmark_export.py sizes model.keras DATA      # megabytes, and what XNNPACK takes
 python scripts/benchmark_export.py soak model.keras DATA       # 5,000 requests from four threads
 """
 
-import argparse
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +17,7 @@ import numpy as np
 import psutil
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from measuring import parser_of
 
 import keras_frcnn as frcnn
 from keras_frcnn.data.dataset import Dataset
@@ -69,7 +67,7 @@ class MediaPipeDetector(Predictor, AbstractContextManager):
 
 def accuracy(model: Predictor, exported: Exporter, data: Dataset) -> None:
     def show(name: str, predictor: Predictor, images: Dataset) -> None:
-        figures = frcnn.evaluate(predictor, images, proposals=False)
+        figures = frcnn.evaluate(predictor, images)
         print(
             f"{name:32} {len(images):5} images  AP {figures['ap']:.4f}  AP50 {figures['ap50']:.4f}",
             flush=True,
@@ -88,25 +86,11 @@ def accuracy(model: Predictor, exported: Exporter, data: Dataset) -> None:
                 show(f"{form}, {shape}, MediaPipe", detector, part)
 
 
-def speed(model: Predictor, exported: Exporter, data: Dataset) -> None:
-    batches = [[record.read()] for record in data.records[:40]]
-    paths = {form: exported(form) for form in FORMS}
-    for form, path in {"Keras": None, **paths}.items():
-        seconds = median_seconds((open_predictor(path) if path else model).find, batches)
-        line = f"{form:11} {1000 * seconds:6.1f} ms an image"
-        if path and path.is_file():
-            command = [Path(sys.executable).with_name("keras-frcnn"), "detect", path, data[0].image]
-            seconds = median_seconds(subprocess.check_output, [command] * 7)
-            line += f"  {path.stat().st_size / 1e6:5.2f} MB  detect {seconds:.2f} s  {delegation(path)}"
-        print(line, flush=True)
-
-
-def median_seconds(function: Callable, inputs: Sequence) -> float:
-    times = [time.perf_counter()]
-    for each in inputs:
-        function(each)
-        times.append(time.perf_counter())
-    return statistics.median(np.diff(times))
+def sizes(model: Predictor, exported: Exporter, data: Dataset) -> None:
+    for form in FORMS:
+        path = exported(form)
+        megabytes = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file()) / 1e6
+        print(f"{form:11} {megabytes:5.2f} MB  {delegation(path) if path.is_file() else ''}", flush=True)
 
 
 def delegation(path: Path) -> str:
@@ -149,8 +133,8 @@ def soak(model: Predictor, exported: Exporter, data: Dataset, requests: int = 50
 
 
 def main() -> None:
-    benchmarks = {"accuracy": accuracy, "speed": speed, "soak": soak}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    benchmarks = {"accuracy": accuracy, "sizes": sizes, "soak": soak}
+    parser = parser_of(__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("model")
     parser.add_argument("data", help="its test split is scored")

@@ -4,18 +4,14 @@ python scripts/benchmark_loading.py            # 10,000 and 100,000 images, 8 bo
 python scripts/benchmark_loading.py DATA...
 """
 
-import argparse
 import io
 import json
-import multiprocessing
 import random
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from measuring import alone, parser_of, peak_gigabytes
 from PIL import Image
 
 import keras_frcnn as frcnn
@@ -51,29 +47,23 @@ def load(path: str) -> str:
     start = time.perf_counter()
     data = frcnn.load_dataset(path)
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     boxes = sum(data.class_counts().values())
-    return f"{len(data):,} images, {boxes:,} boxes: {seconds:.2f} s, peak {peak / 1e6:,.0f} MB"
-
-
-def load_in_new_process(path: str) -> str:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(load, path).result()
+    return f"{len(data):,} images, {boxes:,} boxes: {seconds:.2f} s, peak {peak_gigabytes():.2f} GB"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("data", nargs="*")
     parser.add_argument("--counts", type=int, nargs="+", default=[10_000, 100_000], help="images to generate")
     parser.add_argument("--outline-points", type=int, default=0, help="in each generated segmentation")
     arguments = parser.parse_args()
     for path in arguments.data:
-        print(f"{path}: {load_in_new_process(path)}")
+        print(f"{path}: {alone(load, path)}")
     for count in [] if arguments.data else arguments.counts:
         with tempfile.TemporaryDirectory() as folder:
             write_coco(Path(folder), count, arguments.outline_points)
             megabytes = (Path(folder) / "instances.json").stat().st_size / 1e6
-            print(f"COCO JSON of {megabytes:.0f} MB, {load_in_new_process(folder)}")
+            print(f"COCO JSON of {megabytes:.0f} MB, {alone(load, folder)}")
 
 
 if __name__ == "__main__":

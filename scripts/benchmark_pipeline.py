@@ -1,18 +1,17 @@
-"""Training speed on 12-megapixel photos against shrunk ones, and training memory against the set's size.
+"""Training speed on 12-megapixel photos against shrunk ones, and what training memory depends on.
 
     python scripts/benchmark_pipeline.py DATA
 
 The large photos are DATA's, enlarged and given sensor-like noise so that they cost as much to decode.
 """
 
-import argparse
 import dataclasses
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from benchmark_speed import alone, peak_gigabytes
+from measuring import alone, parser_of, peak_gigabytes
 from PIL import Image
 
 import keras_frcnn as frcnn
@@ -42,10 +41,30 @@ def train(data: Dataset, epochs: int, image_size: int | None = None) -> dict[str
     return {"rate": epochs * len(data) / (time.perf_counter() - began), "memory": peak_gigabytes()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+def crowded(data: Dataset, objects: int) -> Dataset:
+    """With this many small boxes in the first image."""
+    first, rng = data[0], np.random.default_rng(0)
+    corners = rng.uniform(0, 0.95, (objects, 2)) * (first.width, first.height)
+    boxes = np.hstack([corners, corners + 0.05 * first.height]).astype(np.float32)
+    zeros = np.zeros(objects, np.int32)
+    first = dataclasses.replace(first, boxes=boxes, labels=zeros, ignore=zeros, areas=None)
+    return dataclasses.replace(data, records=[first, *data.records[1:]])
+
+
+def memory_by_epoch(data: Dataset) -> list[float]:
+    """Peak GB after each of five epochs, for a model that keeps each photo's shape."""
+    model = frcnn.FasterRCNN.from_preset(
+        "mobile", data.classes, image={"size": (224, 448), "keep_aspect": True}
     )
+    batches, peaks = data.batches(model, batch_size=1), []
+    for _ in range(5):
+        model.fit(batches, verbose=0)
+        peaks.append(peak_gigabytes())
+    return peaks
+
+
+def main() -> None:
+    parser = parser_of(__doc__)
     parser.add_argument("data")
     parser.add_argument("--epochs", type=int, default=15)
     arguments = parser.parse_args()
@@ -57,6 +76,12 @@ def main() -> None:
         for count in (200, 2000):  # The same number of steps, over few images and over many.
             many = small.subset(index % PHOTOS for index in range(count))
             print(f"Peak GB with {count} images: {alone(train, many, 2000 // count, 160)['memory']:.2f}")
+        print(
+            f"Peak GB with 2,000 objects in an image: {alone(train, crowded(small, 2000), 2)['memory']:.2f}"
+        )
+        shapes = [rewritten(data.subset([n]), Path(folder), 300 + 10 * n, 600 - 10 * n)[0] for n in range(30)]
+        peaks = alone(memory_by_epoch, dataclasses.replace(data, records=shapes))
+        print("Peak GB after each epoch over 30 sizes:", *(f"{peak:.2f}" for peak in peaks))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The parts of `benchmark_speed.py`. Each has a `compare(job)`."""
