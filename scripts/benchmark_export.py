@@ -5,6 +5,7 @@ python scripts/benchmark_export.py sizes model.keras DATA      # megabytes, and 
 python scripts/benchmark_export.py soak model.keras DATA       # 5,000 requests from four threads
 """
 
+import argparse
 import sys
 import tempfile
 import time
@@ -17,7 +18,6 @@ import numpy as np
 import psutil
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from measuring import parser_of
 
 import keras_frcnn as frcnn
 from keras_frcnn.data.dataset import Dataset
@@ -134,7 +134,7 @@ def soak(model: Predictor, exported: Exporter, data: Dataset, requests: int = 50
 
 def main() -> None:
     benchmarks = {"accuracy": accuracy, "sizes": sizes, "soak": soak}
-    parser = parser_of(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("model")
     parser.add_argument("data", help="its test split is scored")

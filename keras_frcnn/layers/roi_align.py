@@ -64,13 +64,17 @@ class RoIAlign(BoxLayer):
         boxes *= tf.gather(tf.constant([1 / stride for stride in strides], tf.float32), level)
         xmin, ymin, xmax, ymax = tf.split(boxes - (0.5 if self.aligned else 0.0), 4, axis=1)
         rows = [
-            (start + y * width, weight) for y, weight in self._taps(ymin, ymax, height, self.output_size[0])
+            (tf.expand_dims(start + y * width, 2), tf.expand_dims(weight, 2))
+            for y, weight in self._taps(ymin, ymax, height, self.output_size[0])
         ]
-        columns = self._taps(xmin, xmax, width, self.output_size[1])
+        columns = [
+            (tf.expand_dims(x, 1), tf.expand_dims(weight, 1))
+            for x, weight in self._taps(xmin, xmax, width, self.output_size[1])
+        ]
         cells, weights = [], []
         for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
-            cells.append(tf.reshape(row[:, :, None] + column[:, None, :], [-1]))
-            weights.append(tf.reshape(row_weight[:, :, None] * column_weight[:, None, :], [-1]))
+            cells.append(row + column)
+            weights.append(row_weight * column_weight)
         return tf.reshape(row_sums(table, cells, weights), [images, regions, *self.output_size, channels])
 
     def _level(self, boxes: tf.Tensor, strides: list[float]) -> tf.Tensor:

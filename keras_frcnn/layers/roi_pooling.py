@@ -58,14 +58,13 @@ class RoIPooling(BoxLayer):
         image_start = (tf.range(images * regions) // tf.maximum(regions, 1))[:, None] * (height * width)
         row_level, rows = _covering_windows(top, bottom, row_levels, height)
         column_level, columns = _covering_windows(left, right, column_levels, width)
-        rows = [row_level * (column_levels * level_size) + image_start + row * width for row in rows]
-        columns = [column_level * level_size + column for column in columns]
-        filled, zero = (
-            (bottom > top)[:, :, None] & (right > left)[:, None, :],
-            row_levels * column_levels * level_size,
-        )
+        row_start = row_level * (column_levels * level_size) + image_start
+        rows = [tf.expand_dims(row_start + row * width, 2) for row in rows]
+        columns = [tf.expand_dims(column_level * level_size + column, 1) for column in columns]
+        filled = tf.expand_dims(bottom > top, 2) & tf.expand_dims(right > left, 1)
+        zero = row_levels * column_levels * level_size
         windows = (
-            tf.gather(table, tf.reshape(tf.where(filled, row[:, :, None] + column[:, None, :], zero), [-1]))
+            tf.gather(table, tf.reshape(tf.where(filled, row + column, zero), [-1]))
             for row, column in itertools.product(rows, columns)
         )
         return tf.reshape(
@@ -127,9 +126,8 @@ def _window_maxima(maps: tf.Tensor, levels: Any, axis: int) -> list[tf.Tensor]:
     cells = keras.ops.shape(maps)[axis]
 
     def widen(maxima: tf.Tensor, window: Any) -> tf.Tensor:
-        return tf.maximum(
-            maxima, tf.gather(maxima, tf.minimum(tf.range(cells) + window, cells - 1), axis=axis)
-        )
+        later = tf.gather(maxima, tf.minimum(tf.range(cells) + window, cells - 1), axis=axis)
+        return tf.maximum(maxima, later)
 
     if isinstance(levels, int):
         return list(itertools.accumulate([2**n for n in range(levels - 1)], widen, initial=maps))

@@ -27,24 +27,29 @@ def tensorflow_only() -> Iterator[None]:
 
 
 def row_sums(table: tf.Tensor, rows: Sequence[tf.Tensor], weights: Sequence[tf.Tensor]) -> tf.Tensor:
-    """[N, C]: the sum of `table[row] * weight` over pairs of [N] rows and weights."""
+    """[N, C]: the sum of `table[row] * weight` over pairs of rows and weights, which have N elements each."""
     may_be_sparse = tf.executing_eagerly() or _stays_in_tensorflow.get()
     on_plain_cpu = (
         not tf.config.get_visible_devices("GPU") and not tf.__internal__.get_enclosing_xla_context()
     )
     if may_be_sparse and on_plain_cpu:
-        return _sparse_product(table, tf.stack(rows, axis=1), tf.stack(weights, axis=1))
+        return _sparse_product(table, _side_by_side(rows), _side_by_side(weights))
     terms = [
-        tf.gather(table, row) * tf.cast(weight, table.dtype)[:, None]
+        tf.gather(table, tf.reshape(row, [-1])) * tf.cast(tf.reshape(weight, [-1, 1]), table.dtype)
         for row, weight in zip(rows, weights, strict=True)
     ]
     return sum(terms[1:], terms[0])
 
 
+def _side_by_side(columns: Sequence[tf.Tensor]) -> tf.Tensor:
+    """As [N, columns]. Stacking along the last axis takes several times as long as this transpose."""
+    return tf.transpose(tf.reshape(tf.stack(columns), [len(columns), tf.size(columns[0])]))
+
+
 def _sparse_product(table: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """Writes each sum once, where the gathers write each term twice."""
     count, terms = tf.shape(rows)[0], rows.shape[1]
-    places = tf.cast(tf.stack([tf.range(count * terms) // terms, tf.reshape(rows, [-1])], 1), tf.int64)
+    places = tf.cast(_side_by_side([tf.range(count * terms) // terms, tf.reshape(rows, [-1])]), tf.int64)
     values, shape = tf.reshape(weights, [-1]), tf.cast([count, tf.shape(table)[0]], tf.int64)
 
     def times(dense: tf.Tensor, transposed: bool) -> tf.Tensor:

@@ -18,6 +18,7 @@ from keras_frcnn.prediction import Found, Predictor
 
 Outputs = dict[str, tf.Tensor]
 _ONE_IMAGE = [tf.TensorSpec([1, None, None, 3], tf.uint8)]
+_GROUP = 4
 
 
 class Network(keras.Model, Predictor):
@@ -79,22 +80,20 @@ class Network(keras.Model, Predictor):
                 "num_detections": tf.int32,
             }
             return tf.map_fn(run_one, (images, sizes), fn_output_signature=types, parallel_iterations=1)
-        resized = resizing.resize(images, sizes, self.config.image)
-        found = self.infer(resized.images, resized.sizes)
-        return {**found, "boxes": found["boxes"] / resized.scale}
+        return self._both_stages(resizing.resize(images, sizes, self.config.image))[0]
 
-    def infer(self, images: tf.Tensor, sizes: tf.Tensor) -> Outputs:
-        """Detections in float32 [B, H, W, 3] images that are already resized; `sizes` leaves out padding."""
+    def _both_stages(self, resized: resizing.Resized) -> tuple[Outputs, tf.Tensor, tf.Tensor]:
+        """The detections, the proposals' boxes and which of those are real; in the user's pixels."""
+        images, sizes, scale = resized
         features = self.features(images)
-        return self._second_stage(features, self.proposals(images, sizes, features), sizes)
-
-    def _second_stage(self, features: list, proposals: Outputs, sizes: tf.Tensor) -> Outputs:
+        proposals = self.proposals(images, sizes, features)
         head = self.box_head({"features": features, "boxes": proposals["boxes"]}, training=False)
         boxes, scores = detector.read_box_head(head, proposals["boxes"], self.box_coder)
         count, regions, per_region, _ = keras.ops.shape(boxes)
         boxes = clip(tf.reshape(boxes, [count, regions * per_region, 4]), sizes)
         boxes = tf.reshape(boxes, [count, regions, per_region, 4])
-        return self.final_nms(boxes, scores * tf.cast(proposals["valid"], tf.float32)[..., None])
+        found = self.final_nms(boxes, scores * tf.cast(proposals["valid"], tf.float32)[..., None])
+        return found | {"boxes": found["boxes"] / scale}, proposals["boxes"] / scale, proposals["valid"]
 
     def features(self, images: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         return keras.tree.flatten(self.backbone(images, training=training))
@@ -136,25 +135,32 @@ class Network(keras.Model, Predictor):
 
     def find_in_batch(self, inputs: Any) -> list[Found]:
         """`find` for a batch in any form that the model can be called on."""
-        return _unbatch(self._graph("batch", self.call, reduce_retracing=True)(inputs))
+        return _unbatch(self._graph("batch", self.call)(inputs))
 
     def find_and_propose(self, images: Sequence[np.ndarray]) -> list[tuple[Found, np.ndarray]]:
         """`find`, and with each result the RPN's boxes for that image: best first, in its pixels."""
 
-        def both(image: tf.Tensor) -> tuple[Outputs, tf.Tensor]:
-            images, sizes, scale = resizing.resize(image, None, self.config.image)
-            features = self.features(images)
-            proposals = self.proposals(images, sizes, features)
-            found = self._second_stage(features, proposals, sizes)
-            return found | {"boxes": found["boxes"] / scale}, (proposals["boxes"] / scale)[proposals["valid"]]
+        def resize(image: tf.Tensor) -> resizing.Resized:
+            return resizing.resize(image, None, self.config.image)
 
-        run = self._graph("find", both, input_signature=_ONE_IMAGE)
-        results = (run(image[None]) for image in images)
-        return [(_unbatch(found)[0], proposals.numpy()) for found, proposals in results]
+        if len(images) == 1 or self.config.image.keep_aspect:
+            run = self._graph("one", lambda image: self._both_stages(resize(image)), _ONE_IMAGE)
+            batches = [run(image[None]) for image in images]
+        else:  # Resized alike, they can share a call, which is faster.
+            prepare, run = self._graph("resize", resize, _ONE_IMAGE), self._graph("group", self._both_stages)
+            groups = (images[start : start + _GROUP] for start in range(0, len(images), _GROUP))
+            batches = [run(resizing.join([prepare(image[None]) for image in group])) for group in groups]
+        return [
+            (found, boxes[valid])
+            for batch, proposals, used in batches
+            for found, boxes, valid in zip(_unbatch(batch), proposals.numpy(), used.numpy(), strict=True)
+        ]
 
-    def _graph(self, name: str, function: Callable, **options: Any) -> Callable:
+    def _graph(self, name: str, function: Callable, signature: list | None = None) -> Callable:
         if name not in self._graphs:
-            self._graphs[name] = tf.function(tensorflow_only()(function), autograph=False, **options)
+            self._graphs[name] = tf.function(
+                tensorflow_only()(function), signature, autograph=False, reduce_retracing=True
+            )
         return self._graphs[name]
 
 

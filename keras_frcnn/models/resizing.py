@@ -56,6 +56,11 @@ def resize(images: tf.Tensor, sizes: tf.Tensor | None, config: ImageConfig) -> R
     return Resized(pad_to_multiple(images, config), new_sizes, far_corners(new_sizes) / far_corners(sizes))
 
 
+def join(batches: list[Resized]) -> Resized:
+    """Batches whose images have one size, as one batch."""
+    return Resized(*(tf.concat(list(parts), axis=0) for parts in zip(*batches, strict=True)))
+
+
 def crop(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """One image of a padded batch, without its padding, as a batch of one."""
     return image[None, : size[0], : size[1]]

@@ -39,6 +39,18 @@ def test_an_image_gives_the_same_detections_alone_and_in_a_mixed_batch(parts):
             assert_same_detections(model(image[None]), {k: v[index : index + 1] for k, v in together.items()})
 
 
+def test_photos_of_mixed_sizes_give_the_same_results_in_a_list_as_alone():
+    model, photos = (
+        tiny_model(),
+        [batch(1, 40 + 9 * n, 90 - 7 * n, seed=n)[0][0].astype("uint8") for n in range(5)],
+    )
+    for photo, together in zip(photos, model.find_and_propose(photos), strict=True):
+        for ours, alone in zip(
+            *map(keras.tree.flatten, (together, model.find_and_propose([photo]))), strict=True
+        ):
+            np.testing.assert_allclose(ours, alone, atol=1e-3)
+
+
 def test_each_stage_runs_alone_and_they_compose_to_the_model():
     model, (images, _) = tiny_model(), batch()
     assert isinstance(model.rpn, keras.Model)
