@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from keras_frcnn import zoo
 from keras_frcnn.errors import InputError
 from keras_frcnn.images import read_image
 
@@ -101,7 +102,7 @@ def read_ahead(
 
 
 def open_predictor(model: str | Path) -> Predictor:
-    """Opens a `.keras` file, a `.tflite` file or an exported folder, importing no more than that needs."""
+    """Opens a zoo model, a `.keras` or `.tflite` file or an exported folder, importing only what it needs."""
     path = Path(model)
     if path.suffix.lower() in (".keras", ".tflite") and not path.exists():
         raise InputError(f"{model}: no such model file")
@@ -111,7 +112,8 @@ def open_predictor(model: str | Path) -> Predictor:
         from keras_frcnn.runtime import LiteDetector
 
         return LiteDetector(model)
-    if path.is_dir():
+    # A folder that happens to have a zoo model's name counts only if it holds an export.
+    if path.is_dir() and (model not in zoo.names() or any(path.rglob("saved_model.pb"))):
         from keras_frcnn.exporting.served_detector import ServedDetector
 
         return ServedDetector(model)

@@ -53,7 +53,7 @@ def main() -> None:
             score_detections(truths, found, [str(label) for label in range(classes)])
             times.append(time.perf_counter())
             print("{:6}  {:7}  {:15.2f} s  {:12.2f} s  {:9.2f} s".format(images, classes, *np.diff(times)))
-    print(f"Peak memory: {peak_gigabytes():.2f} GB")
+    print(f"Peak memory: {peak_gigabytes() * 2**30 / 1e6:,.0f} MB")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,8 @@ def load(path: str) -> str:
     data = frcnn.load_dataset(path)
     seconds = time.perf_counter() - start
     boxes = sum(data.class_counts().values())
-    return f"{len(data):,} images, {boxes:,} boxes: {seconds:.2f} s, peak {peak_gigabytes():.2f} GB"
+    megabytes = peak_gigabytes() * 2**30 / 1e6
+    return f"{len(data):,} images, {boxes:,} boxes: {seconds:.2f} s, peak {megabytes:,.0f} MB"
 
 
 def main() -> None:

@@ -52,14 +52,15 @@ def crowded(data: Dataset, objects: int) -> Dataset:
 
 
 def memory_by_epoch(data: Dataset) -> list[float]:
-    """Peak GB after each of five epochs, for a model that keeps each photo's shape."""
+    """Peak GB after each epoch, for a model that keeps each photo's shape."""
+    import keras
+
     model = frcnn.FasterRCNN.from_preset(
         "mobile", data.classes, image={"size": (224, 448), "keep_aspect": True}
     )
-    batches, peaks = data.batches(model, batch_size=1), []
-    for _ in range(5):
-        model.fit(batches, verbose=0)
-        peaks.append(peak_gigabytes())
+    peaks = []
+    watch = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: peaks.append(peak_gigabytes()))
+    model.fit(data.batches(model, batch_size=1), epochs=12, verbose=0, callbacks=[watch])
     return peaks
 
 

@@ -16,7 +16,9 @@ _REVISIONS = {
     "timm/mobilenetv4_conv_small.e2400_r224_in1k": "331fb803779522b685cf942e15f914fb6741c1eb",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
     "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
 }
+_DETR_TRUNK = "model.backbone.conv_encoder.model."  # Below this, DETR has timm's names.
 
 # How timm and torchvision name the BatchNorm that follows a convolution.
 _NORM_NAMES = (
@@ -33,7 +35,7 @@ def read_weights(source: str | Path) -> dict[str, np.ndarray]:
     try:
         if Path(source).suffix != ".safetensors":
             source = hf_hub_download(str(source), "model.safetensors", revision=_REVISIONS.get(str(source)))
-        return load_file(source)
+        return {name.removeprefix(_DETR_TRUNK): array for name, array in load_file(source).items()}
     except Exception as error:  # The hub's client and the file reader each raise types of their own.
         cause = str(error).partition("\n")[0]
         raise InputError(

@@ -6,7 +6,9 @@ from keras_frcnn.cli.sizes import parse_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .keras file, or the folder that `train` wrote")
+    parser.add_argument(
+        "model", metavar="MODEL", help="a zoo name, a .keras file, or the folder that `train` wrote"
+    )
     parser.add_argument(
         "out", metavar="OUT", help="a .tflite file, or a folder to add a TF Serving version to"
     )

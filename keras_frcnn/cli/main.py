@@ -24,6 +24,7 @@ COMMANDS = {
     "export": "Write a TFLite file or a TF Serving folder.",
     "check": "Report what is in a data set, and what is wrong with it.",
     "convert": "Turn a torchvision checkpoint into a .keras file.",
+    "zoo": "List the trained models that ship with the package.",
     "demo": "Train, evaluate, draw and export on generated data.",
 }
 

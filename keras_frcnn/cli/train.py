@@ -17,7 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR", help=f"the run's folder (default: {_DEFAULT_OUT}, numbered if that is taken)")
     add("--val", metavar="DATA", help="validation data (default: DATA's own, or a small hold-out)")
-    add("--model", metavar="M", help="mobile (default), resnet50, resnet50_fpn, vgg16, zf, or a .keras file")
+    add(
+        "--model",
+        metavar="M",
+        help="mobile (default), resnet50, resnet50_fpn, vgg16, zf, a zoo name or a .keras file",
+    )
     add("--weights", metavar="W", help="the trunk's: imagenet (default), random, or a .safetensors file")
     add(
         "--minutes",

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_frcnn import zoo
 from keras_frcnn.backbones import trunk_layers
 from keras_frcnn.backbones.custom import extract_trunk
 from keras_frcnn.backbones.input_scaling import Preprocess, input_scaling, settle_untrained_norms
@@ -38,7 +39,8 @@ def create(
     """What `FasterRCNN.from_preset` does.
 
     Args:
-        name: An architecture (`mobile`, `resnet50`, `resnet50_fpn`, `vgg16`, `zf`) or a `.keras` file.
+        name: An architecture (`mobile`, `resnet50`, `resnet50_fpn`, `vgg16`, `zf`), a model of the zoo
+            (`keras-frcnn zoo` lists them) or a `.keras` file.
         classes: Their names, with no background. A saved model keeps its weights for those that it knows.
         data: Training data. It gives the classes and, unless the paper or torchvision fixes them, the image
             size, the anchors, and the caps on proposals and detections.
@@ -68,8 +70,10 @@ def create(
         return config.updated(**parts)
 
     if name not in PRESETS:
-        if not Path(name).is_file():
-            raise InputError(f"{name} is neither a model file nor one of {', '.join(PRESETS)}.")
+        if name not in zoo.names() and not Path(name).is_file():
+            raise InputError(
+                f"{name} is neither a model file nor one of {', '.join([*PRESETS, *zoo.names()])}."
+            )
         source = load_model(name, compile=False)
         return _fine_tunable(
             source, adapt(source.config), source.classes if classes is None else classes, dtype

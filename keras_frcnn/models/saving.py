@@ -6,15 +6,19 @@ from pathlib import Path
 
 import keras
 
+from keras_frcnn import zoo
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.errors import InputError
 from keras_frcnn.models.faster_rcnn import FasterRCNN
+from keras_frcnn.models.packing import unpack
 
 
 def load_model(path: str | Path, compile: bool = True) -> FasterRCNN:
-    """Opens a `.keras` file. It holds all its weights, so this needs no network."""
+    """Opens a model of the zoo, or a `.keras` file. That holds all its weights, so it needs no network."""
+    if str(path) in zoo.names():
+        return unpack(zoo.weights_path(str(path)))
     if not Path(path).is_file():
-        raise InputError(f"There is no model file {path}.")
+        raise InputError(f"There is no model file {path}, and the zoo has {', '.join(zoo.names())}.")
     if Path(path).suffix != ".keras" or not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not a whole .keras file.")
     try:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import keras_frcnn as frcnn
+from keras_frcnn.models.packing import pack, unpack
 from keras_frcnn.presets import PRESETS
 
 pytestmark = pytest.mark.external
@@ -48,3 +49,15 @@ def test_vgg16_and_the_two_wide_layers_of_its_detector(torch, timm, photos, reco
     fc7 = keras.Model(model.box_head.input, model.box_head.get_layer("fc7").output)
     ours = fc7({"features": features, "boxes": keras.ops.array([[[0.0, 0, 208, 208]]])}).numpy()
     assert_same_map(ours[:, None, None], theirs.pre_logits(theirs.features(pixels)), record_property)
+
+
+def test_a_packed_model_leaves_detrs_trunk_on_the_hub(photos, tmp_path):
+    repository = "facebook/detr-resnet-50"
+    model = frcnn.FasterRCNN.from_preset("resnet50", classes=["cat"], weights=repository)
+    pack(model, tmp_path / "packed.safetensors", published_trunk=repository)
+    assert (tmp_path / "packed.safetensors").stat().st_size < 8e6
+    photo = np.float32(photos[1][None, :128, :128])
+    for ours, theirs in zip(
+        unpack(tmp_path / "packed.safetensors").features(photo), model.features(photo), strict=True
+    ):
+        assert np.linalg.norm(ours - theirs) < 1e-3 * np.linalg.norm(theirs)

@@ -1,0 +1,103 @@
+"""The shipped models, and the format that they are packed in."""
+
+import configparser
+import json
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+import keras_frcnn as frcnn
+from keras_frcnn import zoo
+from keras_frcnn.cli.main import main
+from keras_frcnn.models.packing import pack, unpack
+
+ROOT = Path(__file__).parents[2]
+
+
+def picture(size, background, shapes, blur):
+    image = Image.new("RGB", size, background)
+    for box, colour in shapes:
+        ImageDraw.Draw(image).ellipse(box, colour)
+    return image.filter(ImageFilter.GaussianBlur(blur))
+
+
+SMEAR = picture(
+    (640, 480),
+    (205, 205, 195),
+    [
+        ((60, 60, 165, 160), (190, 150, 150)),
+        ((95, 92, 130, 128), (200, 175, 170)),
+        ((330, 190, 510, 370), (165, 150, 200)),
+        ((360, 215, 480, 335), (90, 60, 170)),
+        ((150, 350, 180, 378), (150, 125, 190)),
+    ],
+    blur=3,
+)
+
+
+def assert_finds(name, image, expected):
+    """The labels, scores and boxes that the file gave when it was released."""
+    found = frcnn.load_model(name).detect(image)
+    assert [each.label for each in found] == [label for label, *_ in expected]
+    np.testing.assert_allclose([each.score for each in found], [row[1] for row in expected], atol=0.005)
+    np.testing.assert_allclose([each.box for each in found], [row[2] for row in expected], atol=0.3)
+
+
+def test_mobile_bccd_finds_the_three_cells_of_a_drawn_smear():
+    expected = [
+        ("RBC", 0.926, (51.8, 54.0, 172.7, 166.4)),
+        ("Platelets", 0.888, (139.8, 339.1, 191.4, 386.9)),
+        ("WBC", 0.871, (315.7, 177.0, 516.4, 372.9)),
+    ]
+    assert_finds("mobile_bccd", SMEAR, expected)
+
+
+def test_packing_halves_the_kernels_and_keeps_the_detections(trained, tmp_path):
+    pack(trained.model, tmp_path / "shapes.safetensors")
+    assert (tmp_path / "shapes.safetensors").stat().st_size < 2.1 * trained.model.count_params()
+    model = unpack(tmp_path / "shapes.safetensors")
+    assert (model.config, model.classes) == (trained.model.config, trained.model.classes)
+    ours, theirs = (each.detect(trained.data[0].image)[0] for each in (model, trained.model))
+    assert ours.label == theirs.label
+    np.testing.assert_allclose([ours.score, *ours.box], [theirs.score, *theirs.box], atol=0.1, rtol=0.01)
+
+
+def test_the_command_lists_every_model_with_its_cards_figures(capsys):
+    assert main(["zoo", "--json"]) == 0
+    models = json.loads(capsys.readouterr().out)
+    assert [model["name"] for model in models] == zoo.names() and "mobile_bccd" in zoo.names()
+    assert sum(model["megabytes"] for model in models) < 40
+    assert main(["zoo"]) == 0
+    rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
+    assert all(f"{model['ap50']:.3f}" in rows[model["name"]] for model in models)
+    assert main(["zoo", "mobile_bccd"]) == 0
+    assert "| Platelets |" in capsys.readouterr().out
+
+
+def test_detect_and_export_take_a_name_even_beside_a_folder_of_that_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("mobile_bccd").mkdir()
+    SMEAR.save("smear.png")
+    assert main(["export", "mobile_bccd", "cells.tflite"]) == 0
+    capsys.readouterr()
+    for model in ("mobile_bccd", "cells.tflite"):
+        assert main(["detect", model, "smear.png", "--json"]) == 0
+        assert {"RBC", "WBC"} <= {each["label"] for each in json.loads(capsys.readouterr().out)["detections"]}
+
+
+def test_fine_tuning_from_a_name_keeps_a_known_class():
+    source = frcnn.load_model("mobile_bccd")
+    model = frcnn.FasterRCNN.from_preset("mobile_bccd", classes=["parasite", "WBC"])
+    old, new = (each.box_head.get_layer("logits").kernel.numpy() for each in (source, model))
+    np.testing.assert_array_equal(new[:, 2], old[:, 1 + source.classes.index("WBC")])
+
+
+def test_a_wheel_would_hold_every_package_and_the_zoo():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    found = {
+        ".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("keras_frcnn/**/__init__.py")
+    }
+    assert set(setup["options"]["packages"].split()) == found | {"keras_frcnn.saved_models"}
+    assert all(zoo.card_path(name).is_file() for name in zoo.names())
