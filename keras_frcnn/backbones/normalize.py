@@ -19,7 +19,7 @@ class Normalize(keras.layers.Layer):
         self.std = tuple(std)
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
-        # Spread along a row: three values at a time, both TensorFlow and TFLite are six times slower.
+        # Spread along a row: three values at a time, both TensorFlow and TFLite are slow.
         mean, scale = (
             tf.tile(tf.constant([colour], images.dtype), [keras.ops.shape(images)[2], 1])
             for colour in (self.mean, [1 / std for std in self.std])

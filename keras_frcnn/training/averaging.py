@@ -11,7 +11,7 @@ _SPAN = 0.05  # Of the steps so far, so that short and long runs both forget the
 
 
 class WeightAverage:
-    """While the learning rate is high, the average is a much better model than any one step's."""
+    """Smooths out the noise of single steps, which is largest while the learning rate is high."""
 
     def __init__(self, weights: Sequence[Any]) -> None:
         self._weights = list(weights)
