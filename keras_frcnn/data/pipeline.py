@@ -18,6 +18,7 @@ from keras_frcnn.data.splits import HOLD_OUT, TEST, VAL, split_name
 from keras_frcnn.errors import InputError
 
 _WHOLE_SHARE, _MOST_WHOLE_EPOCHS = 0.3, 16
+_MOST_FAVOUR = 20  # Or one stray label would put its image into every mosaic.
 
 
 def varied_epochs(epochs: float) -> float:
@@ -27,6 +28,18 @@ def varied_epochs(epochs: float) -> float:
     Given many passes over those, a model learns them by heart.
     """
     return epochs - min(_WHOLE_SHARE * epochs, _MOST_WHOLE_EPOCHS)
+
+
+def partner_chances(dataset: Dataset) -> np.ndarray:
+    """How likely each image is to fill up a mosaic: the rarer its rarest class, the more.
+
+    AP is a mean over classes, and a rare one would otherwise be seen too seldom to be learnt.
+    """
+    classes = [np.unique(record.labels[record.ignore == 0]) for record in dataset]
+    images_with = np.bincount(np.concatenate(classes))
+    rarest = np.array([images_with[own].min(initial=len(dataset)) for own in classes])
+    favour = np.minimum(len(dataset) / rarest, _MOST_FAVOUR)
+    return favour / favour.sum()
 
 
 def make_batches(
@@ -68,6 +81,7 @@ class Batches:
         # Room for a mosaic of the fullest image. One shape means one trace, and matching skips the padding.
         self._rows = max(1, 4 * max(len(record.labels) for record in dataset))
         self._flip = flip
+        self._partner_limits = partner_chances(dataset).cumsum()[:-1]
         self.whole_from_step = math.inf
         self._seed = int(keras.random.randint((), 0, 2**31 - 1)) if seed is None else seed
         self._cache = ImageCache(dataset.records, config.image.resized)
@@ -109,12 +123,13 @@ class Batches:
         if whole or paper:
             example = self._resized(example)
         else:
-            example = varied(
-                example, lambda: self._cache[int(rng.integers(self._count))], image.resized, image.mean, rng
-            )
+            example = varied(example, lambda: self._partner(rng), image.resized, image.mean, rng)
         if not paper:
             example = example._replace(pixels=tinted(example.pixels, rng))
         return flipped(example) if self._flip and rng.random() < 0.5 else example
+
+    def _partner(self, rng: np.random.Generator) -> Example:
+        return self._cache[int(self._partner_limits.searchsorted(rng.random()))]
 
     def _as_dataset(
         self, examples: Callable[[int], list[Example]], first_step: Callable[[], int], steps: int
@@ -155,17 +170,17 @@ class Batches:
     def _stack(self, examples: list[Example]) -> tuple[Any, dict[str, np.ndarray]]:
         pixels, boxes, labels, ignore = zip(*examples, strict=True)
         targets = {
-            "boxes": _padded(boxes, (self._rows, 4), 0, np.float32),
-            "labels": _padded(labels, (self._rows,), -1, np.int32),
-            "ignore": _padded(ignore, (self._rows,), 0, np.int32),
+            "boxes": padded(boxes, (self._rows, 4), 0, np.float32),
+            "labels": padded(labels, (self._rows,), -1, np.int32),
+            "ignore": padded(ignore, (self._rows,), 0, np.int32),
         }
         if not self._config.image.keep_aspect:
             return np.stack(pixels), targets
         sizes = np.array([image.shape[:2] for image in pixels], np.int32)
-        return {"images": _padded(pixels, (*sizes.max(0), 3), 0, np.float32), "image_sizes": sizes}, targets
+        return {"images": padded(pixels, (*sizes.max(0), 3), 0, np.float32), "image_sizes": sizes}, targets
 
 
-def _padded(arrays: Sequence[np.ndarray], shape: tuple, fill: int, dtype: type) -> np.ndarray:
+def padded(arrays: Sequence[np.ndarray], shape: tuple, fill: int, dtype: type) -> np.ndarray:
     batch: np.ndarray = np.full((len(arrays), *shape), fill, dtype)
     for row, array in zip(batch, arrays, strict=True):
         row[tuple(map(slice, array.shape))] = array

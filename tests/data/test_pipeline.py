@@ -10,6 +10,7 @@ import keras_frcnn as frcnn
 from keras_frcnn.data import image_cache
 from keras_frcnn.data.augmentation import Example, flipped, varied
 from keras_frcnn.data.dataset import CROWD, Dataset, Record
+from keras_frcnn.data.pipeline import partner_chances
 from tests.tiny import CONFIG
 
 
@@ -45,6 +46,17 @@ def test_boxes_and_ignore_flags_follow_the_pixels(height, width, seed):
         assert white[top + 2 : max(bottom - 2, 0), left + 2 : max(right - 2, 0)].all()
         covered[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = True
     assert not (white & ~covered).any()
+
+
+def test_rare_classes_fill_more_mosaics_up_to_a_limit():
+    def record(labels, ignore=0):
+        boxes, flags = np.zeros((len(labels), 4)), np.full(len(labels), ignore)
+        return Record("photo.jpg", 9, 9, boxes, np.int32(labels), flags)
+
+    common, rare, stray = [record([0, 0])] * 87, [record([0, 1])] * 10, [record([2])]
+    chances = partner_chances(Dataset([*common, *rare, *stray, record([]), record([2], CROWD)], "abc"))
+    np.testing.assert_allclose(chances[[0, 87, 97, 98, 99]] / chances[-1], [100 / 97, 10, 20, 1, 1])
+    assert chances.sum() == pytest.approx(1)
 
 
 def test_an_epoch_has_every_image_once_and_a_seed_repeats_it(shapes):
