@@ -34,7 +34,7 @@ class ImageConfig:
 class BackboneConfig:
     """The trunk, and the pyramid on top of it."""
 
-    trunk: Literal["mobilenet_v4", "resnet50", "vgg16", "zf", "custom"] = "mobilenet_v4"
+    trunk: Literal["mobilenet_v4", "resnet50", "detr", "vgg16", "zf", "custom"] = "mobilenet_v4"
     pyramid: Literal["none", "thin", "full"] = "thin"
     width: int = 64
     strides: tuple[int, ...] = (8, 16, 32)

@@ -3,6 +3,7 @@
 import keras
 
 from keras_frcnn.backbones.custom import CustomTrunk, copy_trunk
+from keras_frcnn.backbones.detr import detr
 from keras_frcnn.backbones.mobilenet import mobilenet_v4
 from keras_frcnn.backbones.normalize import Normalize
 from keras_frcnn.backbones.pyramid import pyramid
@@ -11,7 +12,7 @@ from keras_frcnn.backbones.vgg import vgg16
 from keras_frcnn.backbones.zf import zf
 from keras_frcnn.config import ModelConfig
 
-_TRUNKS = {"mobilenet_v4": mobilenet_v4, "resnet50": resnet50, "vgg16": vgg16, "zf": zf}
+_TRUNKS = {"mobilenet_v4": mobilenet_v4, "resnet50": resnet50, "detr": detr, "vgg16": vgg16, "zf": zf}
 
 
 def trunk_layers(backbone: keras.Model) -> list[keras.Layer]:

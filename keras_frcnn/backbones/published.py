@@ -45,7 +45,7 @@ def read_weights(source: str | Path) -> dict[str, np.ndarray]:
 
 
 def load_layers(layers: Iterable[keras.Layer], weights: Mapping[str, np.ndarray]) -> None:
-    """Sets convolutions and dense layers from the PyTorch arrays that carry their names."""
+    """Sets convolutions, dense layers and layer norms from the PyTorch arrays that carry their names."""
     for layer in layers:
         keys = [f"{layer.name}.weight", f"{layer.name}.bias"]
         if isinstance(layer, ConvNorm):
@@ -56,9 +56,9 @@ def load_layers(layers: Iterable[keras.Layer], weights: Mapping[str, np.ndarray]
         kernel, *others = (weights[key] for key in keys)
         # PyTorch's kernels are [out, in, rows, columns] or [out, in].
         kernel = kernel.transpose(2, 3, 1, 0) if kernel.ndim == 4 else kernel.T
-        if kernel.size != np.prod(layer.kernel.shape):
+        if kernel.size != np.prod(shape := layer.weights[0].shape):
             raise InputError(f"The weights are of another architecture: {keys[0]} has the wrong size.")
-        layer.set_weights([kernel.reshape(layer.kernel.shape), *others])
+        layer.set_weights([kernel.reshape(shape), *others])
 
 
 def _norm_name(convolution: str) -> str:

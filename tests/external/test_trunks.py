@@ -61,3 +61,17 @@ def test_a_packed_model_leaves_detrs_trunk_on_the_hub(photos, tmp_path):
         unpack(tmp_path / "packed.safetensors").features(photo), model.features(photo), strict=True
     ):
         assert np.linalg.norm(ours - theirs) < 1e-3 * np.linalg.norm(theirs)
+
+
+def test_detrs_encoder_gives_the_features_of_transformers(torch, photos):
+    import transformers
+
+    repository = "facebook/detr-resnet-50"
+    theirs = transformers.DetrModel.from_pretrained(repository).eval().requires_grad_(False)
+    model = frcnn.FasterRCNN.from_preset("resnet50", ["cat"], weights=repository, backbone={"trunk": "detr"})
+    photo, image = np.float32(photos[1][None, :160, :224]), model.config.image
+    scaled = torch.tensor((photo - image.mean) / image.std, dtype=torch.float32).permute(0, 3, 1, 2)
+    expected = theirs(scaled).encoder_last_hidden_state.numpy().reshape(1, 5, 7, 256)
+    ours = keras.Model(model.backbone.input, model.backbone.get_layer("lateral_32").input)(photo)
+    assert expected.std() > 0.1
+    np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-3, strict=True)
