@@ -46,7 +46,10 @@ def _int8_operators(graph: LiteGraph) -> list[Operator]:
     chosen: list[Operator] = []
     made: set[int] = set()
     layer_inputs = {operator.inputs[0] for operator in graph.operators if graph.has_kernel(operator)}
+    after_attention = _after_attention(graph)
     for operator in graph.find(*_VERSIONS):
+        if operator.outputs[0] in after_attention:
+            continue
         joins_layers = graph.kind(operator) not in _WEIGHTED and made.issuperset(graph.sources(operator))
         # XNNPACK merges a padding into the layer after it, but only if both are in int8.
         pads_for_layer = graph.kind(operator) == Op.PAD and operator.outputs[0] in layer_inputs
@@ -56,9 +59,19 @@ def _int8_operators(graph: LiteGraph) -> list[Operator]:
     return chosen
 
 
+def _after_attention(graph: LiteGraph) -> set[int]:
+    """The tensors that depend on a transformer. A few huge channels there would drown the rest in int8."""
+    tensors = {tensor for each in graph.find(Op.BATCH_MATMUL) for tensor in each.outputs}
+    for operator in graph.operators:
+        if not tensors.isdisjoint(operator.inputs):
+            tensors.update(operator.outputs)
+    return tensors
+
+
 def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) -> None:
     """Gives the chosen operators int8 tensors, with conversions where they meet the others."""
     read_as_float = {tensor for each in graph.operators if each not in chosen for tensor in each.inputs}
+    read_as_float.update(graph.subgraph.outputs)
     twins: dict[int, int] = {}  # The int8 form of each float tensor.
 
     def twin(tensor: int, quantization: schema.QuantizationParametersT | None = None) -> int:
