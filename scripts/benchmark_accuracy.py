@@ -29,9 +29,8 @@ def score(model: Predictor | Path, data: str) -> Figures:
 def train_ours(out: Path, data: str, split: str | None, minutes: float, seed: int = 0) -> Figures:
     from keras_frcnn.training.run_folder import RunFolder
 
-    model = frcnn.train(
-        data, out, split=split, minutes=minutes, seed=seed, resume=RunFolder(out).checkpoint.exists()
-    )
+    options = {"weights": "imagenet", "split": split, "minutes": minutes, "seed": seed}
+    model = frcnn.train(data, out, resume=RunFolder(out).checkpoint.exists(), **options)
     state = RunFolder(out).read_state()[0]
     return {
         "images_a_second": state.images / state.seconds,

@@ -22,7 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="mobile (default), resnet50, resnet50_fpn, vgg16, zf, a zoo name or a .keras file",
     )
-    add("--weights", metavar="W", help="the trunk's: imagenet (default), random, or a .safetensors file")
+    add(
+        "--weights",
+        metavar="W",
+        help="mobile_voc (default for mobile), imagenet (for the others), random, or a .safetensors file",
+    )
     add(
         "--minutes",
         type=float,

@@ -46,6 +46,7 @@ def create(
             size, the anchors, and the caps on proposals and detections.
         image_size: Height and width; where the aspect ratio is kept, the short side and the long side's cap.
         weights: The trunk's: "imagenet", a hub repository, a `.safetensors` file, or None for random.
+            Or a zoo model of this architecture, which gives all its weights and none of its settings.
         dtype: A Keras dtype policy, such as "mixed_float16". By default the global one.
         backbone: A Keras model to take the place of the architecture's trunk. It is copied, with its weights.
         feature_layers: The names of its layers whose outputs are the features. By default, its own outputs.
@@ -89,6 +90,11 @@ def create(
             image={"mean": scaling.mean, "std": scaling.std}
         )
         return FasterRCNN(adapt(config), classes, trunk, dtype=dtype)
+    if weights in zoo.names():
+        source = load_model(str(weights))
+        if source.config.backbone != preset.config.backbone:
+            raise InputError(f"{weights} is of another architecture than {name}: give it as the model.")
+        return _fine_tunable(source, adapt(preset.config), classes, dtype)
     if weights == "imagenet":
         weights = preset.weights
         if weights is None:

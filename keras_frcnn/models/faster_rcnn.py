@@ -133,21 +133,26 @@ class FasterRCNN(Network):
         shown = {"loss": True, "rpn": phase.rpn, "detector": phase.detector}
         return [tracker for name, tracker in self._trackers.items() if shown[name.split("_")[0]]]
 
-    @tensorflow_only()
     def compute_losses(self, data: Any, training: bool) -> Outputs:
         """The current phase's losses on one batch of `(images, {"boxes", "labels"})`, and their sum."""
         inputs, targets, _ = keras.utils.unpack_x_y_sample_weight(data)
         if not isinstance(targets, dict) or not {"boxes", "labels"} <= targets.keys():
             raise ValueError('Each batch must be (images, {"boxes": [B, G, 4], "labels": [B, G]}).')
-        phase, recipe = PHASES[self.phase], self.config.training
         images, sizes, scale = resizing.resize(*resizing.unpack(inputs), self.config.image)
         truth = Truth.from_targets(targets, scale)
         if self.distribute_strategy.num_replicas_in_sync > 1:
             images, sizes, truth = tf.nest.map_structure(at_least_one_row, (images, sizes, truth))
+        features = self.features(images, training and PHASES[self.phase].backbone)
+        return self.losses_from(features, images, sizes, truth, training)
+
+    @tensorflow_only()
+    def losses_from(
+        self, features: list, images: tf.Tensor, sizes: tf.Tensor, truth: Truth, training: bool
+    ) -> Outputs:
+        """`compute_losses` from the backbone's features on."""
+        phase, recipe = PHASES[self.phase], self.config.training
         # Seeded by the step, so that a resumed run samples as an unbroken one does.
         step = tf.cast(self.optimizer.iterations, tf.int32) if training else 0
-        features = self.features(images, training and phase.backbone)
-
         found = {}
         if phase.rpn:
             anchor_head = self.anchor_head({"features": features, "images": images})

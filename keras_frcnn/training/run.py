@@ -90,11 +90,12 @@ def train(
 
 def _new_model(settings: Settings, training: Dataset, strategy: tf.distribute.Strategy) -> FasterRCNN:
     recipe = {name: getattr(settings, name) for name in ("schedule", "batch_size", "learning_rate")}
+    weights = settings.weights or ("mobile_voc" if settings.model == "mobile" else "imagenet")
     model = FasterRCNN.from_preset(
         settings.model,
         data=training,
         image_size=settings.image_size,
-        weights=None if settings.weights == "random" else settings.weights,
+        weights=None if weights == "random" else weights,
         dtype=settings.precision,
         training={name: value for name, value in recipe.items() if value is not None},
     )

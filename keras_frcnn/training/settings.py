@@ -17,7 +17,7 @@ class Settings:
     """The options of `train`. None leaves the choice to the model's recipe or to the data."""
 
     model: str = "mobile"
-    weights: str = "imagenet"  # Or "random", a hub repository, or a .safetensors file.
+    weights: str | None = None  # A zoo model, "imagenet", "random", a hub repository or a .safetensors file.
     split: str | None = None
     minutes: float | None = None
     epochs: int | None = None

@@ -5,12 +5,15 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
+from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageDraw, ImageFilter
 
 import keras_frcnn as frcnn
 from keras_frcnn import zoo
 from keras_frcnn.cli.main import main
 from keras_frcnn.models.packing import pack, unpack
+from keras_frcnn.presets import PRESETS
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,6 +37,12 @@ SMEAR = picture(
     ],
     blur=3,
 )
+THERMAL = picture(
+    (640, 512),
+    (70, 70, 70),
+    [((x, y, x + 9, y + 26), (250, 250, 250)) for x, y in ((200, 150), (420, 330))],
+    blur=1.2,
+)
 
 
 def assert_finds(name, image, expected):
@@ -51,6 +60,31 @@ def test_mobile_bccd_finds_the_three_cells_of_a_drawn_smear():
         ("WBC", 0.871, (315.7, 177.0, 516.4, 372.9)),
     ]
     assert_finds("mobile_bccd", SMEAR, expected)
+
+
+def test_mobile_voc_finds_the_person_in_a_portrait():
+    photo = get_sample_data("grace_hopper.jpg", asfileobj=False)  # By the US Navy; public domain.
+    assert_finds("mobile_voc", photo, [("person", 0.923, (4.0, 17.4, 496.9, 597.2))])
+
+
+def test_mobile_hituav_finds_the_warm_figures_on_cool_ground():
+    expected = [
+        ("Person", 0.866, (416.7, 326.9, 433.4, 359.6)),
+        ("Person", 0.862, (196.6, 146.1, 213.0, 177.6)),
+    ]
+    assert_finds("mobile_hituav", THERMAL, expected)
+
+
+def test_train_starts_from_mobile_voc_under_the_presets_settings(shapes, tmp_path):
+    path = frcnn.train(shapes, tmp_path, minutes=0.001, image_size=64, learning_rate=1e-9)
+    model, source = frcnn.load_model(path), frcnn.load_model("mobile_voc")
+    ours, theirs = (each.box_head.get_layer("fc6").kernel for each in (model, source))
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    assert (
+        frcnn.FasterRCNN.from_preset("mobile", ["a"], weights="mobile_voc").config == PRESETS["mobile"].config
+    )
+    with pytest.raises(frcnn.InputError, match="another architecture"):
+        frcnn.FasterRCNN.from_preset("zf", ["a"], weights="mobile_voc")
 
 
 def test_packing_halves_the_kernels_and_keeps_the_detections(trained, tmp_path):

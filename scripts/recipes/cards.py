@@ -1,0 +1,80 @@
+"""A model's card, from its recipe and its measured figures."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import yaml
+from measuring import THREADS, median_ms
+
+import keras_frcnn as frcnn
+from keras_frcnn import zoo
+from keras_frcnn.data.dataset import Dataset
+from keras_frcnn.runtime import LiteDetector
+from recipes.catalog import Recipe
+
+_CARD = """---
+{headline}---
+
+# {name}
+
+{recipe.architecture} at {size[0]}x{size[1]}.
+It finds {recipe.finds}.
+
+```bash
+keras-frcnn detect {name} photo.jpg --out drawn
+```
+
+## Figures
+
+Those above and below come from the shipped file, on all {images:,} test images. `tflite_ms` is the median
+time from pixels to boxes through a float32 TFLite export, on {threads} cores ({processor}).
+
+| Class | Objects | AP | AP50 | VOC07 AP |
+|---|---|---|---|---|
+{rows}
+
+## Data and licences
+
+Trained on {recipe.source}.
+
+{recipe.pretraining}
+
+## Limits
+
+{recipe.limits}
+
+## Rebuilding
+
+```bash
+python scripts/build_zoo.py {name} DATA RUN{coco}
+```
+
+{method}
+Training saw {images_seen:,} images in all, and does not repeat exactly.
+"""
+_ROW = "| {name} | {objects} | {ap:.3f} | {ap50:.3f} | {voc07_ap:.3f} |"
+
+
+def write_card(name: str, recipe: Recipe, figures: dict, test: Dataset) -> None:
+    model = frcnn.load_model(name)
+    with tempfile.TemporaryDirectory() as folder:
+        lite = LiteDetector(frcnn.export(model, Path(folder, "model.tflite")).path, THREADS)
+        milliseconds = median_ms(lite.detect, [record.read() for record in test.records[:60]])
+    headline = {"finds": recipe.finds, "test_set": recipe.test_set, "classes": list(model.classes)}
+    headline |= {key: round(figures[key], 3) for key in ("ap", "ap50", "voc07_map")}
+    headline |= {"tflite_ms": round(milliseconds, 1)}
+    options = " ".join(f"--{key} {value}" for key, value in recipe.options.items())
+    card = _CARD.format(
+        **figures,
+        headline=yaml.safe_dump(headline, sort_keys=False, default_flow_style=None, width=110),
+        name=name,
+        recipe=recipe,
+        size=model.config.image.size,
+        rows="\n".join(_ROW.format(**row) for row in figures["per_class"]),
+        coco=" --coco COCO" if recipe.train_with_coco else "",
+        method=recipe.method.format(command=f"`keras-frcnn train DATA {options}`"),
+        threads=THREADS,
+        processor=re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
+    )
+    zoo.card_path(name).write_text(card, encoding="utf-8")
