@@ -48,7 +48,9 @@ def _int8_operators(graph: LiteGraph) -> list[Operator]:
     layer_inputs = {operator.inputs[0] for operator in graph.operators if graph.has_kernel(operator)}
     after_attention = _after_attention(graph)
     for operator in graph.find(*_VERSIONS):
-        if operator.outputs[0] in after_attention:
+        # After long training, absent classes get logits of -1,000, and 256 steps are too few for the rest.
+        is_last_dense = graph.kind(operator) == Op.FULLY_CONNECTED and operator.outputs[0] not in layer_inputs
+        if is_last_dense or operator.outputs[0] in after_attention:
             continue
         joins_layers = graph.kind(operator) not in _WEIGHTED and made.issuperset(graph.sources(operator))
         # XNNPACK merges a padding into the layer after it, but only if both are in int8.

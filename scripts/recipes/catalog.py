@@ -57,7 +57,7 @@ only 102 examples to learn from. Test pictures show the same kinds of scene, so 
         finds=_EVERYDAY,
         test_set="VOC2007",
         source=_VOC_AND_COCO,
-        limits=f"{_TWENTY_CLASSES}\nIt misses many small objects, such as bottles and distant birds.",
+        limits=f"{_TWENTY_CLASSES}\nIt misses many small objects, bottles most of all.",
         train_with_coco=mobile_voc.train,
         method="""This is three runs of `keras-frcnn train`: 55 minutes on both sets at 256x320 and 30 on VOC
 alone at 352x416, on one core, then 15 at full size on two. One VOC photo in 25 is held out to validate.""",
@@ -71,7 +71,7 @@ The first use downloads the trunk, 167 MB. Its finest map has a stride of 16,
 which is coarse for small objects.""",
         train_with_coco=resnet50_voc.train,
         method="""This stores the frozen trunk's features of three views of each VOC photo and one of each
-COCO photo, in 24 GB, and trains the rest on those. It takes about an hour on one core.""",
+COCO photo, in 25 GB, and trains the rest on those. It takes about an hour on one core.""",
         architecture="A thin head on DETR's frozen ResNet-50 and encoder,",
         pretraining="""The trunk and the encoder are those of `facebook/detr-resnet-50` (Carion et al.,
 2020; Apache 2.0), unchanged. They were trained on ImageNet-1k, whose terms allow its pictures for

@@ -1,6 +1,6 @@
 """What a frozen trunk makes of each training photo, worked out once and kept on disk.
 
-The trunk runs in int8, three times as fast as in bfloat16, and every later pass over the data skips it.
+The ResNet runs in int8, which is its fastest form, and every later pass over the data skips it.
 """
 
 from collections.abc import Callable, Sequence
@@ -56,7 +56,7 @@ def views_in(folder: Path, data: Dataset, views: range, size: tuple[int, int]) -
 
 
 def store_views(model: FasterRCNN, data: Dataset, views: Sequence[View]) -> None:
-    """Writes those that are not there yet: their size, their labels, and their features as bytes."""
+    """Writes those that are not there yet: their size, their labels and their features."""
     image, trunks = model.config.image, {}
     encode = tf.function(_encoder(copy_model(model, dtype="mixed_bfloat16")), autograph=False)
     for view in tqdm([view for view in views if not view.path.exists()], "Features", mininterval=5):

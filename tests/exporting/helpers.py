@@ -77,7 +77,8 @@ def assert_trunk_is_one_int8_piece(path):
     layers = [
         each for each in operators if each["op_name"] in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
     ]
-    assert {types[tensor] for layer in layers for tensor in layer["inputs"][:2]} == {np.int8}
+    *inner, logits, deltas = ({types[tensor] for tensor in layer["inputs"][:2]} for layer in layers)
+    assert set().union(*inner) == {np.int8} and logits == deltas == {np.float32}
     # The piece that reads the image holds every convolution's kernel. XNNPACK lacks the nearest-neighbour
     # resize of `resnet50_fpn`, whose pyramid so comes in further pieces.
     names = [each["op_name"] for each in operators]

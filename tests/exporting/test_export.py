@@ -160,7 +160,7 @@ def test_a_users_own_trunk_and_class_names(tmp_path):
     exact, rounded = (LiteGraph(path.read_bytes()) for _ in range(2))
     inputs = [photo(64, 64).astype(np.float32)]
     quantization.to_int8(rounded, inputs)
-    (features,) = rounded.find(Op.DEQUANTIZE)[-5].outputs  # Two outputs of each head follow.
+    (features,) = rounded.find(Op.DEQUANTIZE)[-4].outputs  # The RPN's two outputs and fc7's follow.
     found, expected = (np.stack(observe(graph, [features], inputs)[features]) for graph in (rounded, exact))
     np.testing.assert_allclose(found, expected, atol=0.03 * expected.max())
 
