@@ -3,6 +3,7 @@
     python scripts/build_zoo.py NAME DATA RUN [--coco DATA]
 
 RUN is the training run's folder: an interrupted run goes on, and a finished one is only packed.
+Once RUN holds the scores, in zoo.json, only the card is written again.
 The VOC models also take labelled COCO photos.
 """
 
