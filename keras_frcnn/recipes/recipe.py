@@ -8,7 +8,8 @@ import keras
 
 from keras_frcnn.data.augmentation import Augmentation
 from keras_frcnn.objectives import Matcher, Objective, fast_objective, paper_objective
-from keras_frcnn.recipes.optimizers import CaffeSGD, FusedAdam
+from keras_frcnn.recipes.muon import Muon
+from keras_frcnn.recipes.optimizers import CaffeSGD
 from keras_frcnn.recipes.schedules import step_down, warm_cosine
 
 _HALF_OVERLAP = Matcher(positive=0.5, negative=0.5)
@@ -57,13 +58,13 @@ PAPER = Recipe(
 FAST = Recipe(
     fast_objective,
     Augmentation(),
-    functools.partial(FusedAdam, beta_2=0.99),
+    functools.partial(Muon, beta_2=0.99),
     warm_cosine,
     averages_weights=True,
     threshold_range=(0.25, 0.6),  # A small validation set can put the best F1 anywhere.
     object_prior=0.01,  # Every anchor teaches, so at 0.5 the background would swamp the loss.
 )
-"""The default recipe, for short runs: every anchor teaches, GIoU, Adam, and mosaics."""
+"""The default recipe, for short runs: every anchor teaches, GIoU, Muon, and mosaics."""
 
 RECIPES = {"fast": FAST, "paper": PAPER}
 """The recipes that `TrainingConfig.recipe` can name."""
