@@ -40,8 +40,8 @@ class Trunk:
         norm_of: From a `ConvNorm` layer's name, the published name of its BatchNorm.
         head: The detector's layers that start from published ones, with those layers' names.
         beside: Another trunk that `build` holds too. Its channels come first, and its weights are its own.
-        is_heavy: Whether its products are large enough for bfloat16 to pay on a CPU. On a GPU, a heavy
-            trunk's default batch is smaller.
+        is_heavy: Whether it takes most of a step's time. On a CPU, `train` stores the features of a heavy
+            trunk that is frozen. On a GPU, its default batch is smaller.
     """
 
     build: Callable[[keras.KerasTensor], dict[int, keras.KerasTensor]]

@@ -176,18 +176,18 @@ class Batches:
 
     def _inputs(self, pixels: Sequence[Any]) -> Any:
         if not self._image.keep_aspect:
-            return np.stack(pixels, out=_aligned((len(pixels), *pixels[0].shape)))
+            return np.stack(pixels, out=aligned((len(pixels), *pixels[0].shape)))
         sizes = np.array([image.shape[:2] for image in pixels], np.int32)
-        return {"images": padded(pixels, (*sizes.max(0), 3), 0, np.float32), "image_sizes": sizes}
+        return {"images": _padded(pixels, (*sizes.max(0), 3), 0, np.float32), "image_sizes": sizes}
 
     def _stack(self, examples: list[Example]) -> tuple[Any, dict[str, np.ndarray]]:
         pixels, boxes, labels, ignore = zip(*examples, strict=True)
         # A power of two, since XLA compiles again for every shape. Matching skips the padding.
         rows = max(_FEWEST_ROWS, 1 << max(map(len, labels)).bit_length())
         return self._inputs(pixels), {
-            "boxes": padded(boxes, (rows, 4), 0, np.float32),
-            "labels": padded(labels, (rows,), -1, np.int32),
-            "ignore": padded(ignore, (rows,), 0, np.int32),
+            "boxes": _padded(boxes, (rows, 4), 0, np.float32),
+            "labels": _padded(labels, (rows,), -1, np.int32),
+            "ignore": _padded(ignore, (rows,), 0, np.int32),
         }
 
     def _as_dataset(
@@ -234,7 +234,7 @@ class Batches:
         return batches.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2).with_options(options)
 
 
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+def aligned(shape: tuple[int, ...]) -> np.ndarray:
     """An empty float32 array that TensorFlow takes over as it is. One that starts elsewhere, it copies."""
     size = 4 * math.prod(shape)
     room = np.empty(size + _ALIGNMENT, np.uint8)
@@ -246,7 +246,7 @@ def _order(seed: int, epoch: int, count: int) -> np.ndarray:
     return np.random.default_rng([seed, 0, epoch]).permutation(count)
 
 
-def padded(arrays: Sequence[np.ndarray], shape: tuple, fill: int, dtype: type) -> np.ndarray:
+def _padded(arrays: Sequence[np.ndarray], shape: tuple, fill: int, dtype: type) -> np.ndarray:
     batch: np.ndarray = np.full((len(arrays), *shape), fill, dtype)
     for row, array in zip(batch, arrays, strict=True):
         row[tuple(map(slice, array.shape))] = array

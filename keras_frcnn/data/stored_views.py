@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from keras_frcnn.data.augmentation import Example, flipped
-from keras_frcnn.data.pipeline import Batches, padded
+from keras_frcnn.data.pipeline import Batches, aligned
 from keras_frcnn.errors import InputError
 from keras_frcnn.files import atomic_path
 
@@ -63,29 +63,43 @@ class StoredViews(Batches):
         """An example whose pixels are the image's size and its feature maps."""
         with np.load(self._path(index, view)) as file:
             size, boxes, labels, ignore, *parts = file.values()
-        maps = [steps * step + low for steps, low, step in zip(*[iter(parts)] * 3, strict=True)]
-        stored: Any = size, maps
+        stored: Any = size, [_InBytes(*parts[start : start + 3]) for start in range(0, len(parts), 3)]
         return Example(stored, boxes, labels, ignore)
 
     def _input_spec(self) -> Any:
         stored: Any = self._read(0, 0).pixels
-        maps = tuple(tf.TensorSpec([None, None, None, values.shape[-1]]) for values in stored[1])
+        maps = tuple(tf.TensorSpec([None, None, None, len(each.low)]) for each in stored[1])
         return {"trunk_maps": maps, "image_sizes": tf.TensorSpec([None, 2], tf.int32)}
 
     def _inputs(self, pixels: Sequence[Any]) -> Any:
         sizes, maps = zip(*pixels, strict=True)
-        levels = [
-            padded(level, tuple(np.max([each.shape for each in level], axis=0)), 0, np.float32)
-            for level in zip(*maps, strict=True)
-        ]
-        return {"trunk_maps": tuple(levels), "image_sizes": np.array(sizes, np.int32)}
+        levels = tuple(map(_from_bytes, zip(*maps, strict=True)))
+        return {"trunk_maps": levels, "image_sizes": np.array(sizes, np.int32)}
 
 
-def _to_bytes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class _InBytes(NamedTuple):
     """A map in a quarter of the room: 256 steps across each channel's own range."""
+
+    steps: np.ndarray
+    low: np.ndarray
+    step: np.ndarray
+
+
+def _to_bytes(values: np.ndarray) -> _InBytes:
     low = values.min(axis=(0, 1))
     step = np.maximum(values.max(axis=(0, 1)) - low, 1e-12) / 255
-    return np.rint((values - low) / step).astype(np.uint8), low, step
+    return _InBytes(np.rint((values - low) / step).astype(np.uint8), low, step)
+
+
+def _from_bytes(maps: Sequence[_InBytes]) -> np.ndarray:
+    """As one batch, with zeros for padding. The maps are large, so each is worked out in its place."""
+    batch = aligned((len(maps), *np.max([each.steps.shape for each in maps], axis=0)))
+    for row, (steps, low, step) in zip(batch, maps, strict=True):
+        height, width, _ = steps.shape
+        row[height:] = row[:, width:] = 0
+        place = np.multiply(steps, step, out=row[:height, :width])
+        place += low
+    return batch
 
 
 def _require_room(folder: Path, needed: int) -> None:

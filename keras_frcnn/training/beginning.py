@@ -77,7 +77,7 @@ def first_state(
             images = len(as_seen(training.records, config.image, every_tile=False))
             growth = device_defaults.batch_growth(config, images, settings.epochs, strategy)
     batch_size = settings.batch_size or config.training.batch_size * growth * strategy.num_replicas_in_sync
-    # Under Adam, the rate that suits a batch grows with its square root.
+    # Under Adam and Muon, the rate that suits a batch grows with its square root.
     rate_scale = 1.0 if settings.learning_rate else math.sqrt(growth)
     return State(
         settings, list(model.classes), data, batch_size=batch_size, places=places, rate_scale=rate_scale

@@ -18,7 +18,9 @@ def precision_for(config: ModelConfig, strategy: tf.distribute.Strategy) -> str:
     if gpus := devices.gpus_in_use(strategy):
         suited = {gpu.precision for gpu in gpus}
     else:
-        suited = {"mixed_bfloat16" if is_heavy(config) and hardware.cpu_runs_bfloat16() else "float32"}
+        # A Keras model of the user's may have layers that a CPU runs slowly in bfloat16.
+        pays = config.backbone.trunk in TRUNKS and hardware.cpu_runs_bfloat16()
+        suited = {"mixed_bfloat16" if pays else "float32"}
     for precision in ("mixed_bfloat16", "mixed_float16"):
         if devices.holds_for_all_workers(strategy, suited == {precision}):
             return precision

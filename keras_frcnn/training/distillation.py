@@ -47,19 +47,15 @@ def distilled(
             "Train the teacher on this data first."
         )
     others = [] if unlabelled is None else _new_photos(unlabelled, labelled.records, scored)
-    sure = teacher.display_threshold
-    found = ask_teacher(teacher, [*labelled, *others], _DOUBTFUL * sure, notes)
-    places = np.array([labelled.classes.index(n) if n in labelled.classes else -1 for n in teacher.classes])
-    found = [_of_known_classes(each, places) for each in found]
-
-    checked = [_with_doubts(record, each, sure) for record, each in zip(labelled, found, strict=False)]
+    answers = model_labelled([*labelled, *others], teacher, labelled.classes, notes)
+    checked = [_with_doubts(record, answer) for record, answer in zip(labelled, answers, strict=False)]
     doubts = sum(len(new.boxes) - len(old.boxes) for new, old in zip(checked, labelled, strict=True))
     if doubts or not others:
         logger.info("The teacher finds %d objects that your labels lack. Those teach nothing.", doubts)
     if not others:
         return replace(labelled, records=checked)
 
-    added = [_labelled(photo, each, sure) for photo, each in zip(others, found[len(labelled) :], strict=True)]
+    added = answers[len(labelled) :]
     full = [record for record in added if (record.ignore == 0).any()]
     if not full:
         raise InputError(f"The teacher finds nothing in the {len(others)} unlabelled photos.")
@@ -74,11 +70,22 @@ def distilled(
     )
 
 
+def model_labelled(
+    photos: Sequence[Record], teacher: Predictor, classes: Sequence[str], notes: Path | None
+) -> list[Record]:
+    """The photos with the teacher's boxes alone. Those that it is not sure of are marked difficult."""
+    sure = teacher.display_threshold
+    places = np.array([classes.index(name) if name in classes else -1 for name in teacher.classes])
+    found = ask_teacher(teacher, photos, _DOUBTFUL * sure, notes)
+    pairs = zip(photos, found, strict=True)
+    return [_labelled(photo, _of_known_classes(each, places), sure) for photo, each in pairs]
+
+
 def _new_photos(
     unlabelled: Dataset | str | Path, labelled: Sequence[Record], scored: Sequence[Record]
 ) -> list[Record]:
     """Each once, without those that have labels already, and without near-copies of the scored ones."""
-    given = unlabelled.records if isinstance(unlabelled, Dataset) else _photos_in(unlabelled)
+    given = unlabelled.records if isinstance(unlabelled, Dataset) else photos_in(unlabelled)
     known, looks = {record.digest() for record in (*labelled, *scored)}, Looks()
     photos = [
         photo for digest, photo in {each.digest(): each for each in given}.items() if digest not in known
@@ -99,7 +106,7 @@ def _new_photos(
     return kept
 
 
-def _photos_in(folder: str | Path) -> list[Record]:
+def photos_in(folder: str | Path) -> list[Record]:
     paths = list(filter(is_photo, list_files(str(folder)))) if is_folder(folder) else []
     if not paths:
         raise InputError(f"{folder}: this is not a folder with photos in it")
@@ -126,13 +133,19 @@ def _labelled(photo: Record, found: Found, sure: float) -> Record:
     return Record(photo.image, photo.width, photo.height, found.boxes, found.labels, ignore)
 
 
-def _with_doubts(record: Record, found: Found, sure: float) -> Record:
+def _with_doubts(record: Record, answer: Record) -> Record:
     """A person's boxes stand. Where the teacher is sure of one more, the student is taught nothing."""
-    is_new = (found.scores >= sure) & (paired_iou(found.boxes[:, None], record.boxes) < _APART_IOU).all(1)
+    is_new = (answer.ignore == 0) & (paired_iou(answer.boxes[:, None], record.boxes) < _APART_IOU).all(1)
+    return with_more_boxes(record, answer.boxes[is_new], answer.labels[is_new], DIFFICULT)
+
+
+def with_more_boxes(
+    record: Record, boxes: np.ndarray, labels: np.ndarray, ignore: np.ndarray | int
+) -> Record:
     return replace(
         record,
-        boxes=np.concatenate([record.boxes, found.boxes[is_new]]),
-        labels=np.concatenate([record.labels, found.labels[is_new]]),
-        ignore=np.concatenate([record.ignore, np.full(is_new.sum(), DIFFICULT, np.int32)]),
+        boxes=np.concatenate([record.boxes, boxes]),
+        labels=np.concatenate([record.labels, labels]),
+        ignore=np.concatenate([record.ignore, np.full(len(boxes), ignore, np.int32)]),
         areas=None,
     )

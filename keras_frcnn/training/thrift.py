@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 SMALL_SHARE = 0.55  # Of the run.
 _SMALL_AREA = 0.5
 _LEAST_SAVING = 1.5  # Less would not pay for tracing the step again.
-_STORING_SHARE = 0.4  # Of the run.
+_STORING_SHARE = 0.55  # Of the run.
 _FEWEST_VIEWS, _MOST_VIEWS = 3, 40  # The first two are not augmented.
 _MOST_BYTES, _MOST_OF_FREE = 12e9, 0.5
 

@@ -28,7 +28,7 @@ from keras_frcnn.training.run_folder import RunFolder, State
 
 _CHECKPOINT_SECONDS = 300  # Within an epoch that takes longer.
 _VALIDATIONS = 8  # In a run that is measured in minutes. One that is measured in epochs validates after each.
-_TRAINING_PER_VALIDATION = 5  # Where one is slow, there are fewer.
+_TRAINING_PER_VALIDATION = 10  # Where one is slow, there are fewer.
 # Each of the four steps' share of a run. The paper's 80k, 40k, 80k and 40k iterations see equal numbers of
 # images, and these are about the times that equal numbers take.
 _EPOCH_SHARES = 0.25, 0.25, 0.25, 0.25

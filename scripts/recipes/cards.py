@@ -9,7 +9,6 @@ from measuring import THREADS, median_ms
 
 import keras_frcnn as frcnn
 from keras_frcnn import zoo
-from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.runtime import LiteDetector
 from recipes.catalog import Recipe
 
@@ -28,7 +27,7 @@ keras-frcnn detect {name} photo.jpg --out drawn
 ## Figures
 
 Those above and below come from the shipped file, on all {images:,} test images. `tflite_ms` is the median
-time from pixels to boxes through a float32 TFLite export, on {threads} cores ({processor}).
+time from pixels to boxes through a float32 TFLite export, on {threads} cores ({processor}).{int8}
 
 | Class | Objects | AP | AP50 | VOC07 AP |
 |---|---|---|---|---|
@@ -47,17 +46,26 @@ Trained on {recipe.source}.
 ## Rebuilding
 
 ```bash
-python scripts/build_zoo.py {name} DATA RUN{coco}
+python scripts/build_zoo.py {name} DATA RUN
 ```
 
 {method}
 Training does not repeat exactly, so a rebuilt model scores a little differently.
 """
 _ROW = "| {name} | {objects} | {ap:.3f} | {ap50:.3f} | {voc07_ap:.3f} |"
+_INT8 = "\nOn the same images, its int8 file of {megabytes:.1f} MB has AP {ap:.3f} and AP50 {ap50:.3f}."
 
 
-def write_card(name: str, recipe: Recipe, figures: dict, test: Dataset) -> None:
-    model = frcnn.load_model(name)
+def measure(name: str, recipe: Recipe, data: Path, run: Path) -> dict:
+    """The shipped file's scores, with those of its int8 export."""
+    folder, test = data / recipe.folder, recipe.test_data(data)
+    report = frcnn.export(name, run / "int8.tflite", int8=True, data=folder)
+    int8 = frcnn.evaluate(report.path, test) | {"megabytes": report.size_in_bytes / 1e6}
+    return frcnn.evaluate(name, test) | {"int8": int8}
+
+
+def write_card(name: str, recipe: Recipe, figures: dict, data: Path) -> None:
+    model, test = frcnn.load_model(name), recipe.test_data(data)
     with tempfile.TemporaryDirectory() as folder:
         lite = LiteDetector(frcnn.export(model, Path(folder, "model.tflite")).path, THREADS)
         milliseconds = median_ms(lite.detect, [record.read() for record in test.records[:60]])
@@ -66,13 +74,13 @@ def write_card(name: str, recipe: Recipe, figures: dict, test: Dataset) -> None:
     headline |= {"tflite_ms": round(milliseconds, 1)}
     options = " ".join(f"--{key} {value}" for key, value in recipe.options.items())
     card = _CARD.format(
-        **figures,
+        images=figures["images"],
         headline=yaml.safe_dump(headline, sort_keys=False, default_flow_style=None, width=110),
         name=name,
         recipe=recipe,
         size=model.config.image.size,
         rows="\n".join(_ROW.format(**row) for row in figures["per_class"]),
-        coco=" --coco COCO" if recipe.train_with_coco else "",
+        int8=_INT8.format(**figures["int8"]) if "int8" in figures else "",
         method=recipe.method.format(command=f"`keras-frcnn train DATA {options}`"),
         threads=THREADS,
         processor=re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],

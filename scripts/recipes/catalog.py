@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from recipes import mobile_voc, resnet50_voc
+import keras_frcnn as frcnn
+from recipes import large_coco, mobile_coco, mobile_voc, resnet50_voc
 
 _MOBILENET = """The trunk began as `timm/mobilenetv4_conv_small.e2400_r224_in1k` (Apache 2.0), which was
 trained on ImageNet-1k; ImageNet's terms allow its pictures for non-commercial research, and timm's author
@@ -19,6 +21,28 @@ _TWENTY_CLASSES = """It knows twenty classes, and takes their look-alikes for th
 VOC's photos date from before 2008. Nobody has measured whether it finds all groups of people equally
 well."""
 
+_THINGS = "COCO's 80 kinds of everyday things"
+_WITH_DETR = """5,445 photos of [COCO](https://cocodataset.org) train2017, most of them shrunk to 256x256
+(Lin et al.; its annotators' labels are CC BY 4.0), and on these:
+
+| Photos | From | Their boxes |
+|---|---|---|
+| {voc} | [PASCAL VOC2007](http://host.robots.ox.ac.uk/pascal/VOC/voc2007/) trainval \
+(Everingham et al.) | VOC's own for its 20 classes, and model-labelled for the other 60 |
+| {flickr} | Flickr8k (Hodosh et al., 2013), at 224x224 | Model-labelled |
+| {duts} | [DUTS](http://saliencydetection.net/duts/) (Wang et al., 2017), which takes them from ImageNet \
+and SUN | Model-labelled |
+
+Those were chosen for their rare classes. `scripts/recipes/photos/{name}.txt` names every photo, with 156
+more of COCO's that validated. The near-copy finder matches none to a photo of the test images or of VOC2007
+test. The photos come under the terms of Flickr, ImageNet and SUN"""
+_TEACHER = """The teacher that gave the model-labelled boxes is `facebook/detr-resnet-50` (Carion et al.,
+2020; Apache 2.0), which learnt from ImageNet-1k and all of COCO train2017."""
+_EIGHTY_CLASSES = """The test images are 2,693 of COCO val2017's 5,000. All of them show people, and their
+crowds have no label, so these figures are not COCO's published AP.
+It has seen only a few dozen examples of some classes, such as toasters and hair driers.
+Nobody has measured whether it finds all groups of people equally well."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -27,11 +51,16 @@ class Recipe:
     source: str
     limits: str
     options: dict = field(default_factory=dict)  # Those of `train`, if one run of it is all.
-    train_with_coco: Callable | None = None
+    train: Callable | None = None  # Or this, from the everyday photos and a run's folder.
+    folder: str = ""  # The data set's, within DATA.
+    test_split: str = "test"
     method: str = "This is {command}."
     architecture: str = "`mobile`"
     pretraining: str = _MOBILENET
     published_trunk: str | None = None
+
+    def test_data(self, data: Path) -> frcnn.Dataset:
+        return frcnn.load_dataset(data / self.folder, self.test_split)
 
 
 RECIPES = {
@@ -59,9 +88,42 @@ training ones, so expect less on other flights.""",
         test_set="VOC2007",
         source=_VOC_AND_COCO,
         limits=f"{_TWENTY_CLASSES}\nIt misses many small objects, bottles most of all.",
-        train_with_coco=mobile_voc.train,
+        train=mobile_voc.train,
+        folder="voc",
         method="""This is three runs of `keras-frcnn train`: 55 minutes on both sets at 256x320 and 30 on VOC
 alone at 352x416, on one core, then 15 at full size on two. One VOC photo in 25 is held out to validate.""",
+    ),
+    "mobile_coco": Recipe(
+        finds=_THINGS,
+        test_set="COCO val",
+        source=_WITH_DETR.format(name="mobile_coco", voc="2,861", flickr="3,022", duts="2,117"),
+        limits=f"{_EIGHTY_CLASSES}\nIt misses most small objects; `large_coco` finds more.",
+        train=mobile_coco.train,
+        folder="coco",
+        test_split="val",
+        method="This is two runs of `train` on one core: 32 minutes at 288x320, and 18 at 416x480.",
+        pretraining=f"""It began as [`mobile_voc`](mobile_voc.md), whose trunk was trained on ImageNet-1k.
+ImageNet's terms allow its pictures for non-commercial research, and may
+[apply to the weights too](README.md#terms).
+{_TEACHER}""",
+    ),
+    "large_coco": Recipe(
+        finds=_THINGS,
+        test_set="COCO val",
+        source=_WITH_DETR.format(name="large_coco", voc="1,339", flickr="1,231", duts="1,030"),
+        limits=f"{_EIGHTY_CLASSES}\nThe first use downloads DINOv2, 88 MB.",
+        train=large_coco.train,
+        folder="coco",
+        test_split="val",
+        method="""This is one run of `train`, for 52 minutes on one core. It stores the trunk's features of
+each photo at 384x384, in 12 GB of disk, and trains the rest on those.""",
+        architecture="`large`",
+        pretraining=f"""Its trunk is `facebook/dinov2-small` (Oquab et al., 2023; Apache 2.0), unchanged.
+That may have seen any public photo, without its labels. The rest began as [`mobile_voc`](mobile_voc.md).
+Both have learnt from ImageNet, whose terms allow its pictures for non-commercial research, and may
+[apply to the weights too](README.md#terms).
+{_TEACHER}""",
+        published_trunk=large_coco.TRUNK,
     ),
     "resnet50_voc": Recipe(
         finds=_EVERYDAY,
@@ -70,7 +132,8 @@ alone at 352x416, on one core, then 15 at full size on two. One VOC photo in 25 
         limits=f"""{_TWENTY_CLASSES}
 The first use downloads the trunk, 167 MB. Its finest map has a stride of 16,
 which is coarse for small objects.""",
-        train_with_coco=resnet50_voc.train,
+        train=resnet50_voc.train,
+        folder="voc",
         method="""This freezes the trunk, stores its features of a few views of each photo, and trains
 the rest on those: first on both sets, and then on VOC alone. Allow 40 GB of disk. The recipe has not been run
 to its end. The shipped weights also had their stored features standardized, and a tenth of them dropped.""",

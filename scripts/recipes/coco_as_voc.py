@@ -7,7 +7,7 @@ import numpy as np
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.records import DIFFICULT, Record
 
-_VOC_NAMES = {
+VOC_NAMES = {
     "airplane": "aeroplane",
     "couch": "sofa",
     "dining table": "diningtable",
@@ -20,7 +20,7 @@ _TOO_SMALL = 0.04  # Of a photo's side. VOC calls such objects difficult, and CO
 
 def coco_as_voc(coco: Dataset, classes: tuple[str, ...]) -> Dataset:
     """The photos that show one of these classes, with those boxes alone."""
-    coco = coco.rename_classes({name: new for name, new in _VOC_NAMES.items() if name in coco.classes})
+    coco = coco.rename_classes({name: new for name, new in VOC_NAMES.items() if name in coco.classes})
     coco = coco.drop_classes(set(coco.classes) - set(classes))
     records = [
         replace(record, ignore=np.where(_is_tiny(record), DIFFICULT, record.ignore)) for record in coco

@@ -1,11 +1,9 @@
 """`mobile` for VOC2007: long on small images with COCO's photos added, then on larger ones of VOC's alone."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import keras_frcnn as frcnn
-from keras_frcnn.data.dataset import Dataset
-from keras_frcnn.presets import PRESETS
+from recipes.everyday import Everyday
 from recipes.stages import train_in_stages
 
 _STAGES = (
@@ -15,10 +13,9 @@ _STAGES = (
 )
 
 
-def train(voc: Dataset, coco: Dataset, run: Path) -> frcnn.FasterRCNN:
+def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
+    val, stages = photos.for_voc(*_STAGES)
     start = frcnn.FasterRCNN.from_preset(
-        "mobile", voc.classes, weights="imagenet", training={"trunk_rate_share": 0.2}
+        "mobile", val.classes, weights="imagenet", training={"trunk_rate_share": 0.2}
     )
-    model = frcnn.load_model(train_in_stages(start, voc, coco, run, *_STAGES))
-    model.config = replace(model.config, training=PRESETS["mobile"].config.training)  # For small sets.
-    return model
+    return train_in_stages(start, run, val, *stages)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import keras_frcnn as frcnn
 from keras_frcnn.anchors import pyramid_shapes
-from keras_frcnn.data.dataset import Dataset
+from recipes.everyday import Everyday
 from recipes.stages import train_in_stages
 
 TRUNK = "facebook/detr-resnet-50"
@@ -32,5 +32,6 @@ def untrained(classes: tuple[str, ...]) -> frcnn.FasterRCNN:
     )
 
 
-def train(voc: Dataset, coco: Dataset, run: Path) -> frcnn.FasterRCNN:
-    return frcnn.load_model(train_in_stages(untrained(voc.classes), voc, coco, run, *_STAGES))
+def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
+    val, stages = photos.for_voc(*_STAGES)
+    return train_in_stages(untrained(val.classes), run, val, *stages)

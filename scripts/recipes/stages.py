@@ -1,20 +1,26 @@
 """Runs of `keras-frcnn train`, one after another."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import keras_frcnn as frcnn
+from keras_frcnn.config import TrainingConfig
 from keras_frcnn.data.dataset import Dataset
 
-_HELD_OUT_EVERY = 25
+
+def held_out(data: Dataset, every: int) -> tuple[Dataset, Dataset]:
+    """The photos to train on, and those to validate on."""
+    kept = data.subset(index for index in range(len(data)) if index % every)
+    return kept, data.subset(range(0, len(data), every))
 
 
-def train_in_stages(start: frcnn.FasterRCNN, voc: Dataset, coco: Dataset, run: Path, *stages: dict) -> Path:
-    """The first stage learns from both sets, and the others from VOC alone. A stopped one goes on."""
-    val = voc.subset(range(0, len(voc), _HELD_OUT_EVERY))
-    own = voc.subset(index for index in range(len(voc)) if index % _HELD_OUT_EVERY)
+def train_in_stages(start: frcnn.FasterRCNN, run: Path, val: Dataset, *stages: dict) -> frcnn.FasterRCNN:
+    """Each stage has its `data` and its options. A stopped one goes on."""
     run.mkdir(parents=True, exist_ok=True)
     start.save(model := run / "start.keras")
     for number, options in enumerate(stages, 1):
-        data = own + coco if number == 1 else own
-        model = frcnn.train(data, run / f"stage{number}", model=model, val=val, resume=True, **options)
-    return model
+        model = frcnn.train(out=run / f"stage{number}", model=model, val=val, resume=True, **options)
+    trained = frcnn.load_model(model)
+    # Whoever fine-tunes it has a small set, and wants the usual batch and rates.
+    trained.config = replace(trained.config, training=TrainingConfig())
+    return trained

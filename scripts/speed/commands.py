@@ -1,7 +1,6 @@
-"""`large`, tiles and near-copies"""
+"""`large`, tiles, near-copies and teachers"""
 
 import itertools
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -42,10 +41,15 @@ def compare(job: Job) -> None:
                     _COMMAND: alone(command, "detect", model, path, "--json", *flags),
                 }
         for count in (_FEW, _MANY):
-            copies = _copies(data, count, folder / str(count))
+            copies = _copies(job.training_data(), count, folder / str(count))
             rows[f"Near-copies among {count:,} photos"] = {
                 _PYTHON: alone(_find_near_copies, copies),
                 _COMMAND: alone(command, "check", copies, "--json"),
+            }
+            options = "--teacher", lite, "--unlabelled", copies, "--minutes", "0.001"
+            rows[f"`mobile`'s int8 file labels {count:,} photos, as a teacher"] = {
+                _PYTHON: alone(_distil, job, lite, copies),
+                _COMMAND: alone(command, "train", job.data, "--out", folder / f"run{count}", *options),
             }
     show_table("Work", rows)
 
@@ -67,10 +71,18 @@ def _copies(data: Dataset, count: int, folder: Path) -> Path:
     for index, record in zip(range(count), itertools.cycle(data)):
         split = folder / ("train" if index % 5 else "val")
         split.mkdir(parents=True, exist_ok=True)
-        shutil.copy(record.image, split / f"{index}.jpg")
+        # Each file differs after its last pixel, or a teacher would look at it only once.
+        (split / f"{index}.jpg").write_bytes(record.image.read_bytes() + str(index).encode())
         (split / f"{index}.txt").write_text("0 0.5 0.5 0.2 0.2\n")
     (folder / "classes.txt").write_text("cell")
     return folder
+
+
+def _distil(job: Job, teacher: Path, photos: Path) -> float:
+    from keras_frcnn.training.distillation import distilled
+
+    scored = job.test_data().records
+    return seconds_of(distilled, job.training_data(), open_predictor(teacher), photos, scored, None)
 
 
 def _find_near_copies(folder: Path) -> float:

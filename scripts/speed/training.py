@@ -6,6 +6,7 @@ import time
 from measuring import alone, peak_gigabytes
 
 import keras_frcnn as frcnn
+from keras_frcnn.presets import PRESETS
 from speed.job import MOBILE_SIZE, Job
 from speed.tables import Ratio, show_table
 
@@ -43,8 +44,11 @@ class _Clock:
 def _ours(job: Job) -> dict[str, float]:
     import keras
 
+    from keras_frcnn.training import device_defaults, devices
+
     data, clock = job.training_data(), _Clock(job.seconds)
-    model = frcnn.FasterRCNN.from_preset("mobile", data=data, image_size=MOBILE_SIZE)
+    precision = device_defaults.precision_for(PRESETS["mobile"].config, devices.default_strategy())
+    model = frcnn.FasterRCNN.from_preset("mobile", data=data, image_size=MOBILE_SIZE, dtype=precision)
     size = model.config.training.batch_size
     tick = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: clock.tick(size))
     with contextlib.suppress(_TimeIsUp):

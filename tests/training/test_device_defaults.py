@@ -43,13 +43,13 @@ def test_a_gpu_gets_the_precision_of_its_tensor_cores(monkeypatch, gpus, precisi
     ("flags", "onednn", "pays"),
     [("avx512_bf16", "1", True), ("avx512f", "1", False), ("amx_bf16", "0", False)],
 )
-def test_a_cpu_gets_bfloat16_for_heavy_trunks_if_it_is_native(monkeypatch, tmp_path, flags, onednn, pays):
+def test_a_cpu_gets_bfloat16_for_our_trunks_if_it_is_native(monkeypatch, tmp_path, flags, onednn, pays):
     (tmp_path / "cpuinfo").write_text(f"flags : avx2 {flags}\n")
     monkeypatch.setattr(hardware, "_CPU_INFO", tmp_path / "cpuinfo")
     monkeypatch.setattr(hardware, "visible_gpus", list)
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
     for trunk in (*TRUNKS, "custom"):
-        is_mixed = pays and trunk not in ("mobilenet_v4", "zf", "custom")
+        is_mixed = pays and trunk != "custom"
         chosen = device_defaults.precision_for(MOBILE.updated(backbone={"trunk": trunk}), ONE_DEVICE)
         assert chosen == ("mixed_bfloat16" if is_mixed else "float32")
 

@@ -100,7 +100,7 @@ def test_a_heavy_frozen_trunk_gets_the_views_that_time_and_room_allow(data, tmp_
     assert planned(minutes=0.2) is None  # The trunk learns.
     model.trunk.trainable = False
     # A view of all nine photos takes 0.9 seconds, and 8 * 8 * 8 bytes for each.
-    assert [planned(minutes=minutes) for minutes in (0.1, 0.2, 60)] == [None, 5, 40]
+    assert [planned(minutes=minutes) for minutes in (0.08, 0.2, 60)] == [None, 7, 40]
     assert planned(epochs=100) is None
     monkeypatch.setattr(thrift.shutil, "disk_usage", lambda _: SimpleNamespace(free=2 * 7 * 9 * 512))
     assert planned(minutes=60) == 7
