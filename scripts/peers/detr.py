@@ -1,4 +1,4 @@
-"""`facebook/detr-resnet-50` on OpenVINO, as a detector: the zoo's teacher, and `large_coco`'s yardstick."""
+"""`facebook/detr-resnet-50` on OpenVINO, as a detector. It labels photos for the zoo's recipes."""
 
 from collections.abc import Sequence
 

@@ -58,6 +58,12 @@ class Everyday:
         return frcnn.load_dataset(self.folder / name, split)
 
 
+def for_whole_photos(model: frcnn.FasterRCNN, size: tuple[int, int]) -> frcnn.FasterRCNN:
+    """Most of the training photos were shrunk. The model is for, and cuts tiles of, COCO's usual size."""
+    model.config = model.config.updated(image={"size": size, "photo_size": (480, 640)})
+    return model
+
+
 def _completed(record: Record, answer: Record, known: list[int]) -> Record:
     """VOC's boxes, and the teacher's of the other classes. Its further ones of VOC's teach nothing."""
     is_new = (paired_iou(answer.boxes[:, None], record.boxes) < _SAME_IOU).all(1)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import keras_frcnn as frcnn
-from recipes.everyday import Everyday
+from recipes.everyday import Everyday, for_whole_photos
 from recipes.stages import train_in_stages
 
 _STAGES = (
@@ -18,4 +18,5 @@ def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
         "mobile", data.classes, weights="mobile_voc", training={"trunk_rate_share": 0.3}
     )
     shared = {"data": data, "flip": True, "precision": "mixed_bfloat16"}
-    return train_in_stages(start, run, val, *(shared | stage for stage in _STAGES))
+    model = train_in_stages(start, run, val, *(shared | stage for stage in _STAGES))
+    return for_whole_photos(model, model.config.image.size)
