@@ -12,6 +12,7 @@ from keras_frcnn import load_dataset
 from keras_frcnn.cli.main import main
 from keras_frcnn.data.augmentation import Example, resized
 from keras_frcnn.data.pipeline import Batches
+from keras_frcnn.recipes import Muon
 from keras_frcnn.training import averaging, devices, hardware
 from tests.tiny import as_dataset, batch, tiny_model
 
@@ -29,6 +30,17 @@ def one_step(strategy, images):
     )
     logs = {name: float(values[0]) for name, values in logs.items()}
     return {"logs": logs, "update": update.tolist(), "boxes": found["boxes"].tolist()}
+
+
+def muon_steps(strategy):
+    """Each device's copy of a kernel after three steps."""
+    with strategy.scope():
+        kernel, optimizer = keras.Variable(np.zeros((40, 32), np.float32)), Muon(0.01)
+        optimizer.build([kernel])
+    step = tf.function(lambda part: strategy.run(lambda: optimizer.apply([tf.identity(part)], [kernel])))
+    for gradient in np.random.default_rng(0).normal(size=(3, 40, 32)):
+        step(tf.constant(gradient / strategy.num_replicas_in_sync, tf.float32))
+    return [copy.numpy().tolist() for copy in strategy.experimental_local_results(kernel.value)]
 
 
 def pictures(strategy, records):
@@ -66,7 +78,10 @@ if sys.argv[1] == "logical":
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     START, photos = tiny_model().get_weights(), load_dataset(sys.argv[3], "train").records[:9]
     strategies = tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-    print(json.dumps([one_step(each, 3) | {"pictures": pictures(each, photos)} for each in strategies]))
+    steps = [one_step(each, 3) | {"pictures": pictures(each, photos)} for each in strategies]
+    print(
+        json.dumps([step | {"muon": muon_steps(each)} for step, each in zip(steps, strategies, strict=True)])
+    )
     print(json.dumps(devices_that_resize()))
     devices.gpus_in_use = lambda _: [hardware.Gpu("Tesla T4", (7, 5))] * 2
     averaging._EVERY, averaging._SPAN = 1, 0.5

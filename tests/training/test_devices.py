@@ -16,7 +16,7 @@ from tests.tiny import tiny_model
 
 @pytest.fixture
 def start(tmp_path):
-    tiny_model().save(tmp_path / "start.keras")
+    tiny_model(head={"widths": (32,)}).save(tmp_path / "start.keras")
     data = write_shapes(tmp_path / "data", train=10, test=1, size=64)
 
     def process(mode, *options, **environment):
@@ -49,6 +49,7 @@ def test_two_devices_give_the_loss_and_update_of_one(start, tmp_path):
     assert two["logs"] == pytest.approx(one["logs"], rel=1e-3)
     np.testing.assert_allclose(two["update"], one["update"], atol=1e-6)
     np.testing.assert_allclose(two["boxes"], one["boxes"], atol=1e-3)
+    np.testing.assert_allclose(two["muon"], 2 * one["muon"], atol=1e-6)
     # The run took the two devices for Tesla T4s.
     state, average = RunFolder(tmp_path / "run").read_state()[0], RunFolder(tmp_path / "run").read_average()
     assert (state.batch_size, state.settings.precision) == (8, "mixed_float16")

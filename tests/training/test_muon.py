@@ -26,6 +26,14 @@ def test_a_step_keeps_the_gradients_directions_and_evens_out_their_lengths(shape
     assert np.diag(lengths).min() > 0.65 and np.diag(lengths).max() < 1.25
 
 
+def test_xla_takes_the_same_step():
+    gradient = np.random.default_rng(0).normal(size=(40, 32)).astype(np.float32)
+    weight, optimizer = keras.Variable(0 * gradient), Muon(0.01)
+    optimizer.build([weight])
+    tf.function(lambda: optimizer.apply([tf.constant(gradient)], [weight]), jit_compile=True)()
+    np.testing.assert_allclose(-weight.numpy(), first_step(Muon(0.01), gradient), atol=1e-6)
+
+
 def test_a_wide_kernel_steps_in_blocks():
     gradient = np.random.default_rng(0).normal(size=(300, 256))
     halves = [first_step(Muon(0.01), half) for half in np.hsplit(gradient, 2)]
