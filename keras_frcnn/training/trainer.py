@@ -92,13 +92,16 @@ class Trainer(Pace):
         if not isinstance(self._batches, StoredViews) or self.finished:
             return
         views, trunk = self.state.settings.stored_views or 0, thrift.trunk_function(self.model)
+        state, began, done = self.state, self.state.seconds, 0
         for done, _ in enumerate(self._batches.store(self.folder.views, views, trunk), 1):
             self._bar.set_description_str(f"stored {done:,} of {views * self._batches.count:,} views")
             if self.interrupted:
                 break
         self._tick()
-        if not self.state.step:
-            self.state.phase_began = self.state.seconds  # The schedule spans the time that is left.
+        if not state.step:  # The schedule spans the time that is left.
+            state.phase_began = state.validated_at = state.seconds
+        if done >= self._batches.count:  # A validation runs the trunk too, and costs many epochs.
+            state.validation_seconds = self._val_count * (state.seconds - began) / done
 
     def _train_to_next_checkpoint(self) -> None:
         state, per_epoch = self.state, self._batches.per_epoch

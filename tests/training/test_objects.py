@@ -88,6 +88,28 @@ def test_a_run_on_stored_views_leaves_the_trunk_alone_and_clears_up(data, tmp_pa
     assert len(views) == 3 * 8 and not RunFolder(tmp_path).views.exists()
 
 
+def test_storing_views_does_not_bring_on_a_validation(data, tmp_path, monkeypatch):
+    store, seen = StoredViews.store, []
+
+    def slowly(self, *arguments):
+        yield from store(self, *arguments)
+        clock.late += 900
+
+    clock = SimpleNamespace(late=0, monotonic=lambda: clock.late)
+    monkeypatch.setattr(trainer, "time", clock)
+    monkeypatch.setattr(StoredViews, "store", slowly)
+
+    def end_after_two_epochs(self, phase_ends, end=trainer.Trainer._end_epoch):
+        end(self, phase_ends)
+        seen.append(self.state.validation_seconds)
+        clock.late += 1000 * (len(seen) == 2)
+
+    monkeypatch.setattr(trainer.Trainer, "_end_epoch", end_after_two_epochs)
+    frcnn.train(data, tmp_path, model=tiny_model(), stored_views=3, minutes=30)
+    assert ["val_ap" in row for row in RunFolder(tmp_path).read_state()[0].history] == [False, False, True]
+    assert seen[0] == 900 / (3 * 8)  # The one validation photo takes as long as one view.
+
+
 def test_a_heavy_frozen_trunk_gets_the_views_that_time_and_room_allow(data, tmp_path, monkeypatch):
     model = tiny_model()
     monkeypatch.setattr(thrift.timeit, "repeat", lambda *_, **__: [0.1])
