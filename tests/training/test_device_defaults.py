@@ -35,6 +35,7 @@ MOBILE = PRESETS["mobile"].config
 )
 def test_a_gpu_gets_the_precision_of_its_tensor_cores(monkeypatch, gpus, precision):
     monkeypatch.setattr(hardware, "visible_gpus", lambda: gpus)
+    monkeypatch.setattr(hardware, "cpu_runs_bfloat16", lambda: False)
     assert device_defaults.precision_for(MOBILE, ONE_DEVICE) == precision
     assert device_defaults.precision_for(MOBILE, tf.distribute.OneDeviceStrategy("CPU:0")) == "float32"
 
