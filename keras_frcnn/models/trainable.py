@@ -169,7 +169,11 @@ class Trainable(Network):
             tape.watch([weight.value for weight in weights])
             losses = self._step_losses(data, training=True)
             loss = self.optimizer.scale_loss(losses["loss"])
-        self.optimizer.apply(tape.gradient(loss, weights), weights)
+        gradients = tape.gradient(loss, weights)
+        is_scaled = isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer)
+        if is_scaled and self.distribute_strategy.num_replicas_in_sync > 1:
+            gradients = _overflowing_together(gradients)
+        self.optimizer.apply(gradients, weights)
         return self._log(losses)
 
     def test_step(self, data: Any) -> Tensors:
@@ -218,6 +222,13 @@ class _Holder(keras.Layer):
 def _as_scalar(loss: Any) -> tf.Tensor:
     loss = tf.cast(loss, tf.float32)
     return tf.reduce_sum(loss) if loss.shape.rank else loss
+
+
+def _overflowing_together(gradients: list) -> list:
+    """Not finite on any device unless on all. Keras would skip the step by one device's gradients alone."""
+    own = tf.linalg.global_norm(gradients)
+    is_finite = tf.math.is_finite(tf.distribute.get_replica_context().all_reduce("SUM", own))
+    return [part if part is None else tf.where(is_finite, part, float("nan")) for part in gradients]
 
 
 def _at_least_one_row(batch: tf.Tensor) -> tf.Tensor:

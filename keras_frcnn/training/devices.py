@@ -1,5 +1,6 @@
 """The devices and machines that a run trains on."""
 
+import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -14,11 +15,17 @@ logger = logging.getLogger(__name__)
 def default_strategy() -> tf.distribute.Strategy:
     """The workers that `TF_CONFIG` names, else all GPUs if there are several, else the one device."""
     if os.environ.get("TF_CONFIG"):
-        return tf.distribute.MultiWorkerMirroredStrategy()
+        return _made_once(tf.distribute.MultiWorkerMirroredStrategy)
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if len(devices) > 1:
-        return tf.distribute.MirroredStrategy([device.name for device in devices])
+        return _made_once(tf.distribute.MirroredStrategy, tuple(device.name for device in devices))
     return tf.distribute.get_strategy()
+
+
+@functools.cache
+def _made_once(kind: type, *arguments: tuple[str, ...]) -> tf.distribute.Strategy:
+    """A second strategy would number its messages as the first did, and fail on a model of another size."""
+    return kind(*arguments)
 
 
 def gpus_in_use(strategy: tf.distribute.Strategy) -> list[hardware.Gpu]:

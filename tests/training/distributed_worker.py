@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_frcnn import load_dataset
+from keras_frcnn import FasterRCNN, load_dataset
 from keras_frcnn.cli.main import main
 from keras_frcnn.data.augmentation import Example, resized
 from keras_frcnn.data.pipeline import Batches
 from keras_frcnn.recipes import Muon
 from keras_frcnn.training import averaging, devices, hardware
-from tests.tiny import as_dataset, batch, tiny_model
+from tests.tiny import CONFIG, as_dataset, batch, same_weights, tiny_model
 
 
 def one_step(strategy, images):
@@ -30,6 +30,21 @@ def one_step(strategy, images):
     )
     logs = {name: float(values[0]) for name, values in logs.items()}
     return {"logs": logs, "update": update.tolist(), "boxes": found["boxes"].tolist()}
+
+
+class OverflowsOnSecondDevice(FasterRCNN):
+    def compute_losses(self, data, training=False):
+        device = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.float32)
+        return {"loss": tf.reduce_sum(self.trainable_weights[0]) * (1 + 1e38 * device)}
+
+
+def skips_an_overflow(strategy):
+    with strategy.scope():
+        model = OverflowsOnSecondDevice(CONFIG, ["circle", "square"], tiny_model().custom_trunk)
+        model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.01)))
+    before = model.get_weights()
+    model.fit(as_dataset(batch()), verbose=0)
+    return same_weights(before, model.get_weights())
 
 
 def muon_steps(strategy):
@@ -77,12 +92,12 @@ if sys.argv[1] == "logical":
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     START, photos = tiny_model().get_weights(), load_dataset(sys.argv[3], "train").records[:9]
-    strategies = tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    strategies = tf.distribute.get_strategy(), devices.default_strategy()
     steps = [one_step(each, 3) | {"pictures": pictures(each, photos)} for each in strategies]
     print(
         json.dumps([step | {"muon": muon_steps(each)} for step, each in zip(steps, strategies, strict=True)])
     )
-    print(json.dumps(devices_that_resize()))
+    print(json.dumps([*devices_that_resize(), skips_an_overflow(strategies[1])]))
     devices.gpus_in_use = lambda _: [hardware.Gpu("Tesla T4", (7, 5))] * 2
     averaging._EVERY, averaging._SPAN = 1, 0.5
 PREPARED = []

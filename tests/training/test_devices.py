@@ -43,14 +43,15 @@ def test_two_devices_give_the_loss_and_update_of_one(start, tmp_path):
     with start("logical", "--epochs", "2") as process:
         output = process.communicate()[0]
     assert process.returncode == 0
-    (one, two), (resizer,) = map(json.loads, output.splitlines()[:2])
+    (one, two), (resizer, skips_an_overflow) = map(json.loads, output.splitlines()[:2])
     assert two["pictures"] == one["pictures"] and list(map(len, two["pictures"])) == [4, 1]
     assert resizer.endswith("CPU:0")
+    assert skips_an_overflow
     assert two["logs"] == pytest.approx(one["logs"], rel=1e-3)
     np.testing.assert_allclose(two["update"], one["update"], atol=1e-6)
     np.testing.assert_allclose(two["boxes"], one["boxes"], atol=1e-3)
     np.testing.assert_allclose(two["muon"], 2 * one["muon"], atol=1e-6)
-    # The run took the two devices for Tesla T4s.
+    # The run was this process's second, with a model of another size. It took the devices for Tesla T4s.
     state, average = RunFolder(tmp_path / "run").read_state()[0], RunFolder(tmp_path / "run").read_average()
     assert (state.batch_size, state.settings.precision) == (8, "mixed_float16")
     assert average and all(np.isfinite(values).all() for values in average)
