@@ -45,9 +45,10 @@ _MOBILE = ModelConfig(
 
 _LARGE = _MOBILE.updated(
     image={"size": (448, 448)},
-    backbone={"trunk": "dinov2", "width": 96},
+    backbone={"trunk": "dinov2_x10", "width": 96},
     rpn={"width": 96},
     head={"widths": (512, 512)},
+    training={"learning_rate": 4e-4},
 )
 
 _RESNET50 = _MOBILE.updated(

@@ -1,4 +1,4 @@
-"""The presets on users' own kind of data, with no option but the model, as a table for the docs.
+"""The presets on users' own kind of data, with no option but the model and the time, as a table for the docs.
 
     python scripts/benchmark_presets.py OUT AQUARIUM CIRCUITS ... [--models mobile large]
     python scripts/benchmark_presets.py OUT AQUARIUM --distil
@@ -40,6 +40,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--models", nargs="+", default=["mobile", "large"])
+    parser.add_argument("--minutes", type=float, help="of each of the --models, if not its default")
     parser.add_argument("--distil", action="store_true")
     parser.add_argument("--teacher-minutes", type=float, default=10)
     arguments = parser.parse_args()
@@ -52,7 +53,9 @@ def main() -> None:
     )
     for folder in arguments.sets:
         out = arguments.out / folder.name / ("fifth" if arguments.distil else "all")
-        runs: dict[str, dict] = {name: {"model": name} for name in arguments.models}
+        runs: dict[str, dict] = {
+            name: {"model": name, "minutes": arguments.minutes} for name in arguments.models
+        }
         if arguments.distil:
             teacher = {"model": "large", "minutes": arguments.teacher_minutes}
             runs = {"teacher": teacher, "alone": {}, "student": {"teacher": out / "teacher"}}

@@ -7,6 +7,7 @@ from keras_frcnn.errors import InputError
 TRUNKS = {
     "mobilenet_v4": mobilenet.MOBILENET_V4,
     "dinov2": dinov2.DINOV2,
+    "dinov2_x10": dinov2.DINOV2_X10,
     "resnet50": resnet.RESNET50,
     "detr": detr.DETR,
     "vgg16": vgg.VGG16,

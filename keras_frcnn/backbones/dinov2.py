@@ -3,6 +3,8 @@
 DINOv2 knows what things are, and MobileNet sees their fine detail.
 """
 
+import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,8 +22,8 @@ _WIDTH, _HEADS, _BLOCKS, _PATCH, _PUBLISHED_GRID = 384, 6, 12, 16, 37
 _GLOBAL = 2, 5, 8, 11
 
 
-def dinov2(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
-    """Features by stride. At 16 and 32, DINOv2's channels follow MobileNet's."""
+def dinov2(x: keras.KerasTensor, gain: float = 1.0) -> dict[int, keras.KerasTensor]:
+    """Features by stride. At 16 and 32, DINOv2's channels, times `gain`, follow MobileNet's."""
     features = mobilenet_v4(x)
     Part(x, list(features.values())).trainable = False
     patches = keras.layers.Conv2D(_WIDTH, _PATCH, _PATCH, "same", trainable=False, name="dinov2.patches")(x)
@@ -29,7 +31,7 @@ def dinov2(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
     for index in range(_BLOCKS):
         tokens = Block(index in _GLOBAL, trainable=False, name=f"dinov2.block_{index}")(tokens)
         if index in _GLOBAL:
-            tapped.append(TokenMap()(tokens, patches))
+            tapped.append(TokenMap(gain)(tokens, patches))
     coarse = keras.layers.AveragePooling2D(2, padding="same")(tapped[-1])
     return features | {
         16: keras.layers.Concatenate()([features[16], *tapped]),
@@ -44,9 +46,10 @@ def _quarters(patches: tf.Tensor) -> tuple[Any, ...]:
     return down, rows // down, across, columns // across
 
 
-def _normalized(x: tf.Tensor) -> tf.Tensor:
+def _normalized(x: tf.Tensor, gain: float = 1.0) -> tf.Tensor:
     """All that is left of LayerNorm, once `_folded` has moved the rest into the weights around it."""
-    return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), -1, keepdims=True) + 1e-6)
+    scale = tf.math.rsqrt(tf.reduce_mean(tf.square(x), -1, keepdims=True) + 1e-6)
+    return x * (scale if gain == 1 else gain * scale)
 
 
 @serializable
@@ -72,15 +75,22 @@ class Tokens(keras.layers.Layer):
 
 @serializable
 class TokenMap(keras.layers.Layer):
-    """The tokens, normalized and back in the places of their patches."""
+    """The tokens, back in the places of their patches, each with a root mean square of `gain`."""
+
+    def __init__(self, gain: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.gain = gain
 
     def call(self, tokens: tf.Tensor, patches: tf.Tensor) -> tf.Tensor:
         down, rows, across, columns = _quarters(patches)
-        x = tf.reshape(_normalized(tokens[:, :, 1:]), [-1, across, rows, columns * _WIDTH])
+        x = tf.reshape(_normalized(tokens[:, :, 1:], self.gain), [-1, across, rows, columns * _WIDTH])
         return tf.reshape(tf.transpose(x, [0, 2, 1, 3]), [-1, down * rows, across * columns, _WIDTH])
 
     def compute_output_spec(self, tokens: Any, patches: Any) -> keras.KerasTensor:
         return keras.KerasTensor(patches.shape, self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "gain": self.gain}
 
 
 @serializable
@@ -180,3 +190,5 @@ DINOV2 = Trunk(
     beside="mobilenet_v4",
     is_heavy=True,
 )
+# MobileNet's features are about ten times as large, and drown DINOv2's own while the pyramid learns.
+DINOV2_X10 = dataclasses.replace(DINOV2, build=functools.partial(dinov2, gain=10.0))

@@ -19,6 +19,7 @@ def patches(rows, columns):
 def test_each_token_returns_to_its_patch(grid):
     x = patches(*grid)
     np.testing.assert_allclose(TokenMap()(Tokens()(x), x), x, atol=1e-4)
+    np.testing.assert_allclose(TokenMap(gain=10.0)(Tokens()(x), x), 10 * x, atol=1e-3)
 
 
 @pytest.mark.parametrize("is_global", [False, True])
