@@ -23,6 +23,7 @@ def advice_on_going_on(state: State, folder: RunFolder, data: Any) -> str | None
     ):
         return None
     early = [row["val_ap"] for row in scored if row["seconds"] <= state.seconds * 2 / 3]
+    early = early or [row["val_ap"] for row in scored[:-1][:1]]  # Storing views may have taken that long.
     if early and max(row["val_ap"] for row in scored) - max(early) < _CLEAR_GAIN:
         return None
     settings = state.settings

@@ -125,16 +125,16 @@ def test_the_command_trains_a_student_that_resumes_with_the_same_teacher_alone(t
 @pytest.mark.parametrize(
     ("settings", "epochs", "scores", "is_advised"),
     [
-        ({}, 20, (0.3, 0.4), True),
-        ({}, 20, (0.395, 0.4), False),
-        ({}, 150, (0.3, 0.4), False),
-        ({"epochs": 20}, 20, (0.3, 0.4), False),
+        ({}, 20, {100: 0.3, 300: 0.4}, True),
+        ({}, 20, {100: 0.395, 300: 0.4}, False),
+        ({}, 20, {250: 0.3, 300: 0.4}, True),
+        ({}, 20, {250: 0.395, 300: 0.4}, False),
+        ({}, 150, {100: 0.3, 300: 0.4}, False),
+        ({"epochs": 20}, 20, {100: 0.3, 300: 0.4}, False),
     ],
 )
 def test_a_run_that_the_clock_cut_short_says_how_to_go_on(tmp_path, settings, epochs, scores, is_advised):
-    rows = [
-        {"epoch": epochs // n, "seconds": 300 / n, "val_ap": ap} for n, ap in zip((3, 1), scores, strict=True)
-    ]
+    rows = [{"epoch": epochs * at // 300, "seconds": at, "val_ap": ap} for at, ap in scores.items()]
     settings = RunSettings(seed=3, image_size=(64, 96), **settings)
     state = State(settings, [], {}, seconds=300, history=rows, places={"val": "other photos"})
     (out := tmp_path / "run").mkdir()
