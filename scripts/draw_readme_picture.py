@@ -1,4 +1,4 @@
-"""Draws the README's picture: what `mobile_voc` finds in two freely licensed photos from scikit-image."""
+"""Draws the README's picture: what `large_coco` finds in two freely licensed photos from scikit-image."""
 
 from pathlib import Path
 
@@ -9,12 +9,12 @@ from skimage import data
 import keras_frcnn as frcnn
 from keras_frcnn.drawing import draw_boxes
 
-_HEIGHT = 330
+_HEIGHT = 300
 
 
 def main() -> None:
-    model, pictures = frcnn.load_model("mobile_voc"), []
-    for photo in (data.astronaut(), data.chelsea()):
+    model, pictures = frcnn.load_model("large_coco"), []
+    for photo in (data.coffee(), data.chelsea()):
         width = round(_HEIGHT * photo.shape[1] / photo.shape[0])
         picture = Image.fromarray(photo).resize((width, _HEIGHT))
         labels, scores, boxes = zip(*((d.label, d.score, d.box) for d in model.detect(picture)), strict=True)

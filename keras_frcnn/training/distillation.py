@@ -135,17 +135,19 @@ def _labelled(photo: Record, found: Found, sure: float) -> Record:
 
 def _with_doubts(record: Record, answer: Record) -> Record:
     """A person's boxes stand. Where the teacher is sure of one more, the student is taught nothing."""
-    is_new = (answer.ignore == 0) & (paired_iou(answer.boxes[:, None], record.boxes) < _APART_IOU).all(1)
-    return with_more_boxes(record, answer.boxes[is_new], answer.labels[is_new], DIFFICULT)
+    sure = answer.ignore == 0
+    return with_new_boxes(record, answer.boxes[sure], answer.labels[sure], DIFFICULT, _APART_IOU)
 
 
-def with_more_boxes(
-    record: Record, boxes: np.ndarray, labels: np.ndarray, ignore: np.ndarray | int
+def with_new_boxes(
+    record: Record, boxes: np.ndarray, labels: np.ndarray, ignore: np.ndarray | int, same_iou: float
 ) -> Record:
+    """With those of the boxes that overlap each of its own by less than `same_iou`."""
+    is_new = (paired_iou(boxes[:, None], record.boxes) < same_iou).all(1)
     return replace(
         record,
-        boxes=np.concatenate([record.boxes, boxes]),
-        labels=np.concatenate([record.labels, labels]),
-        ignore=np.concatenate([record.ignore, np.full(len(boxes), ignore, np.int32)]),
+        boxes=np.concatenate([record.boxes, boxes[is_new]]),
+        labels=np.concatenate([record.labels, labels[is_new]]),
+        ignore=np.concatenate([record.ignore, np.full(len(boxes), ignore, np.int32)[is_new]]),
         areas=None,
     )

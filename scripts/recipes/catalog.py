@@ -27,13 +27,13 @@ _WITH_DETR = """5,445 photos of [COCO](https://cocodataset.org) train2017, most 
 
 | Photos | From | Their boxes |
 |---|---|---|
-| {voc} | [PASCAL VOC2007](http://host.robots.ox.ac.uk/pascal/VOC/voc2007/) trainval \
+| 2,861 | [PASCAL VOC2007](http://host.robots.ox.ac.uk/pascal/VOC/voc2007/) trainval \
 (Everingham et al.) | VOC's own for its 20 classes, and model-labelled for the other 60 |
-| {flickr} | Flickr8k (Hodosh et al., 2013), at 224x224 | Model-labelled |
-| {duts} | [DUTS](http://saliencydetection.net/duts/) (Wang et al., 2017), which takes them from ImageNet \
+| 3,022 | Flickr8k (Hodosh et al., 2013), at 224x224 | Model-labelled |
+| 2,117 | [DUTS](http://saliencydetection.net/duts/) (Wang et al., 2017), which takes them from ImageNet \
 and SUN | Model-labelled |
 
-Those were chosen for their rare classes. `scripts/recipes/photos/{name}.txt` names every photo, with 156
+Those were chosen for their rare classes. `scripts/recipes/everyday.txt` names every photo, with 156
 more of COCO's that validated. The near-copy finder matches none to a photo of the test images or of VOC2007
 test. The photos come under the terms of Flickr, ImageNet and SUN"""
 _TEACHER = """The teacher that gave the model-labelled boxes is `facebook/detr-resnet-50` (Carion et al.,
@@ -41,7 +41,16 @@ _TEACHER = """The teacher that gave the model-labelled boxes is `facebook/detr-r
 _EIGHTY_CLASSES = """The test images are 2,693 of COCO val2017's 5,000. All of them show people, and their
 crowds have no label, so these figures are not COCO's published AP.
 It has seen only a few dozen examples of some classes, such as toasters and hair driers.
+It takes look-alikes for its classes: a helmet may be a motorcycle.
 Nobody has measured whether it finds all groups of people equally well."""
+
+_ON_DETR = "A thin head on DETR's frozen ResNet-50 and encoder,"
+_DETR_TRUNK = """The trunk and the encoder are those of `facebook/detr-resnet-50` (Carion et al.,
+2020; Apache 2.0), unchanged. They were trained on ImageNet-1k, whose terms allow its pictures for
+non-commercial research, and then on all of COCO train2017. Those terms may
+[apply to the weights too](README.md#terms)."""
+_DETR_LIMITS = """The first use downloads the trunk, 167 MB. Its finest map has a stride of 16,
+which is coarse for small objects."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,7 @@ alone at 352x416, on one core, then 15 at full size on two. One VOC photo in 25 
     "mobile_coco": Recipe(
         finds=_THINGS,
         test_set="COCO val",
-        source=_WITH_DETR.format(name="mobile_coco", voc="2,861", flickr="3,022", duts="2,117"),
+        source=_WITH_DETR,
         limits=f"{_EIGHTY_CLASSES}\nIt misses most small objects; `large_coco` finds more.",
         train=mobile_coco.train,
         folder="coco",
@@ -110,38 +119,32 @@ ImageNet's terms allow its pictures for non-commercial research, and may
     "large_coco": Recipe(
         finds=_THINGS,
         test_set="COCO val",
-        source=_WITH_DETR.format(name="large_coco", voc="1,339", flickr="1,231", duts="1,030"),
-        limits=f"{_EIGHTY_CLASSES}\nThe first use downloads DINOv2, 88 MB.",
+        source=_WITH_DETR,
+        limits=f"""{_EIGHTY_CLASSES}
+{_DETR_LIMITS}""",
         train=large_coco.train,
         folder="coco",
         test_split="val",
-        method="""This is one run of `train`, for 52 minutes on one core. It stores the trunk's features of
-each photo at 384x384, in 12 GB of disk, and trains the rest on those.""",
-        architecture="`large`",
-        pretraining=f"""Its trunk is `facebook/dinov2-small` (Oquab et al., 2023; Apache 2.0), unchanged.
-That may have seen any public photo, without its labels. The rest began as [`mobile_voc`](mobile_voc.md).
-Both have learnt from ImageNet, whose terms allow its pictures for non-commercial research, and may
-[apply to the weights too](README.md#terms).
-{_TEACHER}""",
-        published_trunk=large_coco.TRUNK,
+        method="""This stores the trunk's features of each photo at 416x560, in 11 GB of disk, and trains the
+rest on those for six epochs. That takes about 70 minutes on one core.""",
+        architecture=_ON_DETR,
+        pretraining=f"""{_DETR_TRUNK}
+The rest began as [`resnet50_voc`](resnet50_voc.md). The whole of DETR gave the model-labelled boxes.""",
+        published_trunk=resnet50_voc.TRUNK,
     ),
     "resnet50_voc": Recipe(
         finds=_EVERYDAY,
         test_set="VOC2007",
         source=_VOC_AND_COCO,
         limits=f"""{_TWENTY_CLASSES}
-The first use downloads the trunk, 167 MB. Its finest map has a stride of 16,
-which is coarse for small objects.""",
+{_DETR_LIMITS}""",
         train=resnet50_voc.train,
         folder="voc",
         method="""This freezes the trunk, stores its features of a few views of each photo, and trains
 the rest on those: first on both sets, and then on VOC alone. Allow 40 GB of disk. The recipe has not been run
 to its end. The shipped weights also had their stored features standardized, and a tenth of them dropped.""",
-        architecture="A thin head on DETR's frozen ResNet-50 and encoder,",
-        pretraining="""The trunk and the encoder are those of `facebook/detr-resnet-50` (Carion et al.,
-2020; Apache 2.0), unchanged. They were trained on ImageNet-1k, whose terms allow its pictures for
-non-commercial research, and then on all of COCO train2017. Those terms may
-[apply to the weights too](README.md#terms). No teacher model was used.""",
+        architecture=_ON_DETR,
+        pretraining=f"{_DETR_TRUNK} No teacher model was used.",
         published_trunk=resnet50_voc.TRUNK,
     ),
 }

@@ -10,12 +10,11 @@ import keras_frcnn as frcnn
 from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.near_copies import find_twins
 from keras_frcnn.data.records import DIFFICULT, Record
-from keras_frcnn.overlaps import paired_iou
-from keras_frcnn.training.distillation import model_labelled, photos_in, with_more_boxes
+from keras_frcnn.training.distillation import model_labelled, photos_in, with_new_boxes
 from recipes.coco_as_voc import VOC_NAMES, coco_as_voc
 from recipes.stages import held_out
 
-_LISTS = Path(__file__).with_name("photos")
+_LIST = Path(__file__).with_suffix(".txt")
 _TEACHER_SIZE, _CALIBRATION_PHOTOS, _SAME_IOU = (448, 560), 24, 0.6
 _HELD_OUT_EVERY = 36  # Of COCO's photos, since only those have all their labels from people.
 _VOC_HELD_OUT_EVERY = 25
@@ -27,9 +26,9 @@ class Everyday:
 
     folder: Path
 
-    def listed(self, name: str) -> tuple[Dataset, Dataset]:
-        """The photos that `photos/NAME.txt` names, to train and to validate on. DETR's labels are kept."""
-        wanted = set((_LISTS / f"{name}.txt").read_text().split())
+    def listed(self) -> tuple[Dataset, Dataset]:
+        """The photos that `everyday.txt` names, to train and to validate on. DETR's labels are kept."""
+        wanted = set(_LIST.read_text().split())
         coco, voc = self.load("coco", "train"), self.load("voc", "trainval")
         teacher = Detr(_TEACHER_SIZE, [record.read() for record in voc.records[:_CALIBRATION_PHOTOS]])
         voc = voc.rename_classes({theirs: ours for ours, theirs in VOC_NAMES.items()})
@@ -66,6 +65,5 @@ def for_whole_photos(model: frcnn.FasterRCNN, size: tuple[int, int]) -> frcnn.Fa
 
 def _completed(record: Record, answer: Record, known: list[int]) -> Record:
     """VOC's boxes, and the teacher's of the other classes. Its further ones of VOC's teach nothing."""
-    is_new = (paired_iou(answer.boxes[:, None], record.boxes) < _SAME_IOU).all(1)
     ignore = np.where(np.isin(answer.labels, known), DIFFICULT, answer.ignore)
-    return with_more_boxes(record, answer.boxes[is_new], answer.labels[is_new], ignore[is_new])
+    return with_new_boxes(record, answer.boxes, answer.labels, ignore, _SAME_IOU)

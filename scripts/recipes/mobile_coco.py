@@ -13,7 +13,7 @@ _STAGES = (
 
 
 def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
-    data, val = photos.listed("mobile_coco")
+    data, val = photos.listed()
     start = frcnn.FasterRCNN.from_preset(
         "mobile", data.classes, weights="mobile_voc", training={"trunk_rate_share": 0.3}
     )

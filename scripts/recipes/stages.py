@@ -20,7 +20,11 @@ def train_in_stages(start: frcnn.FasterRCNN, run: Path, val: Dataset, *stages: d
     start.save(model := run / "start.keras")
     for number, options in enumerate(stages, 1):
         model = frcnn.train(out=run / f"stage{number}", model=model, val=val, resume=True, **options)
-    trained = frcnn.load_model(model)
-    # Whoever fine-tunes it has a small set, and wants the usual batch and rates.
-    trained.config = replace(trained.config, training=TrainingConfig())
-    return trained
+    return for_fine_tuning(model)
+
+
+def for_fine_tuning(path: Path) -> frcnn.FasterRCNN:
+    """Whoever fine-tunes it has a small set, and wants the usual batch and rates."""
+    model = frcnn.load_model(path)
+    model.config = replace(model.config, training=TrainingConfig())
+    return model

@@ -1,4 +1,4 @@
-"""The zoo model whose trunk comes from the hub."""
+"""The zoo models whose trunk comes from the hub."""
 
 import numpy as np
 import pytest
@@ -42,3 +42,10 @@ def test_its_int8_export_leaves_the_transformer_in_floats_and_finds_them_too(mod
     for index, (label, score, _) in RELEASED.items():
         found = lite.detect(photos[index])[0]
         assert (found.label, found.score) == (label, pytest.approx(score, abs=0.05))
+
+
+def test_large_coco_finds_a_cup_and_a_spoon_on_a_table(photos):
+    found = frcnn.load_model("large_coco").detect(photos[2])
+    assert [each.label for each in found] == ["cup", "dining table", "spoon"]
+    np.testing.assert_allclose(found.scores, [0.981, 0.962, 0.608], atol=0.005)
+    np.testing.assert_allclose(found.boxes[0], (168.7, 20.2, 412.6, 293.6), atol=0.3)

@@ -138,7 +138,7 @@ def test_the_command_lists_every_model_with_its_cards_figures(capsys):
     assert main(["zoo", "--json"]) == 0
     models = json.loads(capsys.readouterr().out)
     assert [model["name"] for model in models] == zoo.names() and "mobile_bccd" in zoo.names()
-    assert sum(model["megabytes"] for model in models) < 40
+    assert sum(model["megabytes"] for model in models) < 70
     assert main(["zoo"]) == 0
     rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
     assert all(f"{model['ap50']:.3f}" in rows[model["name"]] for model in models)
