@@ -127,4 +127,6 @@ class Detector(Predictor):
         else:
             with torch.inference_mode(), torch.autocast("cpu", enabled=self._form == "bfloat16"):
                 boxes, labels, scores = (array.float().numpy() for array in self._model([image])[0].values())
-        return Found(boxes, scores, labels.astype(np.int32) - 1)
+        # Where nothing is found, OpenVINO gives one row of leftover memory.
+        is_real = (labels > 0) & (labels <= len(self.classes))
+        return Found(boxes[is_real], scores[is_real], labels[is_real].astype(np.int32) - 1)
