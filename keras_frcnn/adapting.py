@@ -84,7 +84,7 @@ class _Objects(NamedTuple):
     labels: np.ndarray  # [objects]
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> "_Objects":
+    def of(cls, records: Sequence[Record]) -> _Objects:
         taught = [record.boxes[record.ignore == 0] for record in records]
         boxes = np.concatenate(taught)
         return cls(

@@ -8,11 +8,9 @@ import numbers
 import types
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple
 
 from keras_frcnn.errors import InputError
-
-Part = TypeVar("Part")
 
 
 class Within(NamedTuple):
@@ -37,7 +35,7 @@ class Checked:
                 raise InputError(f"{name} must be {_in_words(kind)}, not {value!r}.") from None
 
 
-def changed(settings: Part, fields: Mapping[str, Any]) -> Part:
+def changed[Part](settings: Part, fields: Mapping[str, Any]) -> Part:
     """A copy with these fields changed."""
     refuse_unknown(fields, _fields(type(settings)))
     return dataclasses.replace(settings, **fields)  # type: ignore[type-var]
@@ -67,7 +65,7 @@ def _as_kind(value: Any, kind: Any) -> Any:
         fits = value in arguments
     elif origin is tuple:
         kinds = arguments[:1] * len(value) if arguments[-1] is ... else arguments
-        value, fits = tuple(map(_as_kind, value, kinds)), len(value) == len(kinds)
+        value, fits = tuple(map(_as_kind, value, kinds, strict=False)), len(value) == len(kinds)
     elif kind in (int, float):
         fits = isinstance(value, numbers.Real) and math.isfinite(value) and kind(value) == value
         value = fits and (int if kind is int or isinstance(value, numbers.Integral) else float)(value)

@@ -5,7 +5,7 @@ import typing
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from keras_frcnn.checked import Checked, Part, Within, changed, refuse_unknown
+from keras_frcnn.checked import Checked, Within, changed, refuse_unknown
 from keras_frcnn.errors import InputError
 
 Count = Annotated[int, Within(1)]
@@ -222,7 +222,7 @@ class ModelConfig(Checked):
     output: OutputConfig = OutputConfig()
     training: TrainingConfig = TrainingConfig()
 
-    def updated(self, **parts: dict[str, Any]) -> "ModelConfig":
+    def updated(self, **parts: dict[str, Any]) -> ModelConfig:
         """A copy with some fields changed, as in `config.updated(output={"nms_iou": 0.3})`.
 
         A `max_detections` that is given here holds for crowded photos too, unless `most_proposals` is given.
@@ -239,7 +239,7 @@ class ModelConfig(Checked):
         return changed(self, {name: changed(getattr(self, name), fields) for name, fields in parts.items()})
 
 
-def from_dict(kind: type[Part], fields: dict[str, Any]) -> Part:
+def from_dict[Part](kind: type[Part], fields: dict[str, Any]) -> Part:
     """Undoes `dataclasses.asdict` and a trip through JSON, which turns tuples into lists."""
     types = typing.get_type_hints(kind)
 

@@ -110,7 +110,7 @@ class Predictor:
 
     def stream(
         self, source: Any, threshold: float | None = None, classes: Iterable[str] | None = None
-    ) -> Generator[Detections, None, None]:
+    ) -> Generator[Detections]:
         """Yields a `Detections` for each frame or photo, as it is asked for, in constant memory.
 
         A camera or a live stream gives its newest frame each time, so a slow loop does not fall behind.
@@ -137,7 +137,7 @@ class Selection:
     classes: tuple[str, ...]  # In the model's order.
 
     @classmethod
-    def of(cls, model: Predictor, threshold: float | None, classes: Iterable[str] | None) -> "Selection":
+    def of(cls, model: Predictor, threshold: float | None, classes: Iterable[str] | None) -> Selection:
         """Checks the user's choices. None stands for the model's threshold, and for all its classes."""
         if threshold is not None:
             check_threshold(threshold)
@@ -160,7 +160,7 @@ class Selection:
         height, width = picture.load().shape[:2]
         return Detections(detections, (width, height), picture, palette or Palette(names))
 
-    def results(self, batches: Iterable[Batch]) -> Generator[Detections, None, None]:
+    def results(self, batches: Iterable[Batch]) -> Generator[Detections]:
         """Runs the model. A result holds its pixels until the next is asked for, or longer if it must."""
         held: weakref.WeakValueDictionary[int, Picture] = weakref.WeakValueDictionary()
         palette, keys = Palette(self.model.classes), itertools.count()

@@ -227,7 +227,7 @@ def _orientation(exif: bytes | None) -> int:
     try:
         tags.load(exif)
         return _valid(tags.get(ExifTags.Base.Orientation))
-    except (SyntaxError, ValueError, OSError, struct.error):  # Viewers show such a photo as it is stored.
+    except SyntaxError, ValueError, OSError, struct.error:  # Viewers show such a photo as it is stored.
         return 1
 
 

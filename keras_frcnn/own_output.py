@@ -38,7 +38,7 @@ def is_own_output(path: Path, mark: bytes = PICTURE_MARK) -> bool:
                 return True
         with Image.open(path, formats=["JPEG", "PNG"]) as picture:
             return picture.info.get("comment") in (mark, mark.decode())
-    except (OSError, Image.DecompressionBombError):
+    except OSError, Image.DecompressionBombError:
         return False
 
 

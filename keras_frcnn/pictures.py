@@ -31,7 +31,7 @@ class Picture:
             )
         return self.read_again()
 
-    def __deepcopy__(self, memo: dict) -> "Picture":
+    def __deepcopy__(self, memo: dict) -> Picture:
         return replace(self)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Provenance:
         return f"Provenance({len(self.trained)} photos trained on, {len(self.spared)} spared)"
 
     @classmethod
-    def unknown(cls) -> "Provenance":
+    def unknown(cls) -> Provenance:
         """That of a model that was trained on photos of which it kept no record."""
         return cls(total=b"")
 
@@ -67,7 +67,7 @@ class Provenance:
             return True
         return False if self.is_complete or (self.total and digest in self.spared) else None
 
-    def after_training(self, training: Iterable[Photo], validation: Iterable[Photo] = ()) -> "Provenance":
+    def after_training(self, training: Iterable[Photo], validation: Iterable[Photo] = ()) -> Provenance:
         """This record with one more training run added. Adding the same run again changes nothing.
 
         Args:
@@ -86,11 +86,11 @@ class Provenance:
             _together(trained) if self.is_complete else b"",
         )
 
-    def after_unknown_training(self) -> "Provenance":
+    def after_unknown_training(self) -> Provenance:
         """This record after a run on photos that cannot be listed, such as arrays or a user's own batches."""
         return replace(self, total=b"")
 
-    def for_export(self) -> "Provenance":
+    def for_export(self) -> Provenance:
         """The record without anything that identifies a training photo.
 
         The digests of whole sets stay, which only someone who has every photo of the set can match.
@@ -98,7 +98,7 @@ class Provenance:
         total = bytes(DIGEST_SIZE) if self.total and len(self.trained) == 1 else self.total
         return Provenance(spared=self.spared, lots=self.lots, total=total)
 
-    def recognizing(self, candidates: Iterable[Collection[bytes]]) -> "Provenance":
+    def recognizing(self, candidates: Iterable[Collection[bytes]]) -> Provenance:
         """An export's record, filled in again from those sets of digests that it trained on as a whole.
 
         Args:
@@ -114,13 +114,13 @@ class Provenance:
         return {name: base64.b64encode(value).decode() for name, value in packed.items()}
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any] | None) -> "Provenance | None":
+    def from_json(cls, saved: Mapping[str, Any] | None) -> Provenance | None:
         """The inverse of `to_json`. None, as from a file that has no record, gives None."""
         if saved is None:
             return None
         try:
             packed = {name: base64.b64decode(saved[name], validate=True) for name in (*_SETS, "total")}
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise InputError("The model's record of its training photos is damaged") from None
         return cls(**{name: _unpacked(packed[name]) for name in _SETS}, total=packed["total"])
 

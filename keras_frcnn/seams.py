@@ -38,7 +38,7 @@ class Grid(NamedTuple):
     overlap: float
 
     @classmethod
-    def over(cls, size: tuple[int, ...], tile: tuple[int, int], overlap: float = DEFAULT_OVERLAP) -> "Grid":
+    def over(cls, size: tuple[int, ...], tile: tuple[int, int], overlap: float = DEFAULT_OVERLAP) -> Grid:
         """For an image and a tile of these heights and widths. No tile is larger than the image."""
         rows, columns = (
             _spans(side, min(own, side), overlap) for side, own in zip(size[:2], tile, strict=True)

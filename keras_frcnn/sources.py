@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from keras_frcnn.video.reading import Frame, Video, read_frame
 
 logger = logging.getLogger(__name__)
 
-Source = TypeVar("Source")
 Read = Callable[[Any], np.ndarray]
 Batch = tuple[list[Picture], list[np.ndarray]]
 
@@ -67,9 +66,7 @@ def list_folder(folder: str | os.PathLike) -> list[str]:
     return photos or videos
 
 
-def read_batches(
-    source: Any, read: Read, frames_at_once: int, is_streaming: bool
-) -> Generator[Batch, None, None]:
+def read_batches(source: Any, read: Read, frames_at_once: int, is_streaming: bool) -> Generator[Batch]:
     """The pictures of any source, in order. Only while streaming may a source be live."""
     items = source if is_collection(source) else [source]
     is_held = isinstance(items, Sequence | np.ndarray)
@@ -97,7 +94,7 @@ def read_photo(source: Any, read: Read, is_held: bool = True) -> tuple[Picture, 
     return Picture(pixels), pixels
 
 
-def video_batches(video: Video, read: Read, frames_at_once: int) -> Generator[Batch, None, None]:
+def video_batches(video: Video, read: Read, frames_at_once: int) -> Generator[Batch]:
     """A file is decoded ahead of the model. A live source gives its newest frame, one at a time."""
 
     def picture(frame: Frame) -> tuple[Picture, np.ndarray]:
@@ -111,7 +108,7 @@ def video_batches(video: Video, read: Read, frames_at_once: int) -> Generator[Ba
         yield from _one_by_one(pictures) if video.is_live else read_ahead(pictures, frames_at_once)
 
 
-def read_ahead(
+def read_ahead[Source](
     images: Iterable[tuple[Source, np.ndarray]], at_once: int = _IMAGES_AT_ONCE
 ) -> Iterator[tuple[list[Source], list[np.ndarray]]]:
     """Small batches of lazily decoded (source, pixels) pairs; a thread decodes one batch ahead."""

@@ -90,8 +90,8 @@ class TiledPredictor(Predictor):
         return grid.join(in_tiles, self._run([image])[0] if needs_whole else None)
 
     def _run_lazily(self, crops: Iterator[np.ndarray]) -> Iterator[Found]:
-        while batch := list(itertools.islice(crops, _TILES_AT_ONCE)):
-            yield from self._run(batch)
+        for batch in itertools.batched(crops, _TILES_AT_ONCE, strict=False):
+            yield from self._run(list(batch))
 
     def _run(self, images: list[np.ndarray]) -> list[Found]:
         if not isinstance(self.model, ScaledPredictor):

@@ -107,7 +107,7 @@ def main() -> None:
         return fit(model.read(record.image), model.config.image.size, model.config.image)
 
     inputs = list(map(prepare, records[:CALIBRATED]))
-    truth = list(map(as_truth, scored, find(content, scored, prepare)))
+    truth = list(map(as_truth, scored, find(content, scored, prepare), strict=True))
     forms = {
         "float32": lambda: content,
         "ours": lambda: ours(content, inputs),

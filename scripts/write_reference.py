@@ -147,9 +147,9 @@ def _parameters(node: Any) -> list[str]:
 
     given = node.args
     defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults
-    parts = list(map(written, given.args, defaults))
+    parts = list(map(written, given.args, defaults, strict=True))
     parts += [f"*{given.vararg.arg}"] if given.vararg else ["*"] * bool(given.kwonlyargs)
-    parts += map(written, given.kwonlyargs, given.kw_defaults)
+    parts += map(written, given.kwonlyargs, given.kw_defaults, strict=True)
     parts += [f"**{given.kwarg.arg}"] if given.kwarg else []
     return [part for part in parts if part not in ("self", "cls")]
 

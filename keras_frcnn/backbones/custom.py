@@ -38,7 +38,7 @@ class CustomTrunk(keras.layers.Layer):
         return {**super().get_config(), "model": keras.saving.serialize_keras_object(self.model)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "CustomTrunk":
+    def from_config(cls, config: dict[str, Any]) -> CustomTrunk:
         return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
 
 

@@ -44,7 +44,7 @@ class TorchvisionSettings:
             raise InputError(f"norm_eps must be at least 0, not {self.norm_eps}.")
 
     @classmethod
-    def of_model(cls, model: Any) -> "TorchvisionSettings":
+    def of_model(cls, model: Any) -> TorchvisionSettings:
         """Those of a live torchvision model."""
         try:
             transform, rpn, head = model.transform, model.rpn, model.roi_heads
@@ -66,7 +66,7 @@ class TorchvisionSettings:
         except AttributeError as error:
             raise InputError(f"This is not one of torchvision's ResNet-50-FPN detectors: {error}.") from error
 
-    def changed(self, changes: dict[str, Any]) -> "TorchvisionSettings":
+    def changed(self, changes: dict[str, Any]) -> TorchvisionSettings:
         names = [field.name for field in dataclasses.fields(self)]
         if unknown := changes.keys() - set(names):
             raise InputError(f"There is no setting {min(unknown)}. Choose from {', '.join(names)}.")

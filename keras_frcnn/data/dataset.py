@@ -49,7 +49,7 @@ class Dataset:
         counts = np.bincount(labels[labels >= 0], minlength=len(self.classes))
         return dict(zip(self.classes, counts.tolist(), strict=True))
 
-    def subset(self, indices: Iterable[int]) -> "Dataset":
+    def subset(self, indices: Iterable[int]) -> Dataset:
         """The records at these positions, with the same classes.
 
         Args:
@@ -57,10 +57,10 @@ class Dataset:
         """
         return replace(self, records=[self.records[index] for index in indices])
 
-    def __add__(self, other: "Dataset") -> "Dataset":
+    def __add__(self, other: Dataset) -> Dataset:
         return self.join(other)
 
-    def join(self, *others: "Dataset") -> "Dataset":
+    def join(self, *others: Dataset) -> Dataset:
         """These photos and those of the `others`. Classes match by name.
 
         Args:
@@ -73,7 +73,7 @@ class Dataset:
         split = "+".join(dict.fromkeys(splits)) if len(splits) == len(parts) else None
         return Dataset(records, classes, split, [problem for part in parts for problem in part.problems])
 
-    def rename_classes(self, names: Mapping[str, str]) -> "Dataset":
+    def rename_classes(self, names: Mapping[str, str]) -> Dataset:
         """The same boxes under new names. Classes that get one name become one.
 
         Args:
@@ -83,7 +83,7 @@ class Dataset:
         renamed = [names.get(name, name) for name in self.classes]
         return self._relabelled(renamed, tuple(dict.fromkeys(renamed)))
 
-    def drop_classes(self, names: Iterable[str]) -> "Dataset":
+    def drop_classes(self, names: Iterable[str]) -> Dataset:
         """The same photos without the boxes of some classes, whose objects become background.
 
         Args:
@@ -92,7 +92,7 @@ class Dataset:
         names = self._require_classes([names] if isinstance(names, str) else names)
         return self._relabelled(self.classes, tuple(name for name in self.classes if name not in names))
 
-    def with_classes(self, classes: Iterable[str]) -> "Dataset":
+    def with_classes(self, classes: Iterable[str]) -> Dataset:
         """The same boxes, with their labels numbered by another list of classes.
 
         Args:
@@ -114,7 +114,7 @@ class Dataset:
             raise InputError(f"The data has no class {unknown[0]!r}; it has {', '.join(self.classes)}")
         return names
 
-    def _relabelled(self, names: Sequence[str], classes: tuple[str, ...]) -> "Dataset":
+    def _relabelled(self, names: Sequence[str], classes: tuple[str, ...]) -> Dataset:
         """`names` is what each class is called in `classes`. One that is not there loses its boxes."""
         position = {name: index for index, name in enumerate(classes)}
         # The last two places are where the negative labels, ANY_CLASS and padding, find themselves.

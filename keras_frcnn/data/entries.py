@@ -73,7 +73,7 @@ class Entry:
             return [value if type(value) is float else number(value) for value in values]
         except InputError as error:
             raise InputError(f"{self.file}, row {row}: {error}") from None
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             self.report_unreadable(row, f"{values!s:.80} are not all numbers")
             return None
 
@@ -147,7 +147,7 @@ def declared_size(width: Any, height: Any) -> tuple[int, int] | None:
     """None for the zeros, blanks and nulls that tools write when they do not know."""
     try:
         size = round(number(width)), round(number(height))
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return None
     return size if min(size) > 0 else None
 

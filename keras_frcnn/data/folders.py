@@ -68,7 +68,7 @@ def shared_depth(first: str, second: str) -> int:
 
 
 def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:
-    return sum(itertools.takewhile(bool, map(str.__eq__, first, second)))
+    return sum(itertools.takewhile(bool, map(str.__eq__, first, second, strict=False)))
 
 
 def fold(name: str) -> str:

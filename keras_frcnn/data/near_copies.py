@@ -1,5 +1,6 @@
 """Finds photos that are nearly the same: copies that were resized or saved anew, and frames of one clip."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +43,7 @@ class Looks:
     def of(self, records: Sequence[Record]) -> list[Look | Problem]:
         """Each photo's look, or what keeps it from being decoded."""
         new = [record for record in records if record.image not in self._known]
-        chunks = [new[start : start + _PHOTOS_AT_ONCE] for start in range(0, len(new), _PHOTOS_AT_ONCE)]
+        chunks = list(itertools.batched(new, _PHOTOS_AT_ONCE, strict=False))
         with ThreadPoolExecutor(4) as pool:
             results = pool.map(lambda chunk: {record.image: _look_at(record) for record in chunk}, chunks)
             for found in tqdm(results, "Looking at photos", len(chunks), delay=2, leave=False, disable=None):

@@ -213,7 +213,7 @@ class Batches:
         def load(step: tf.Tensor) -> Any:
             arrays = tf.numpy_function(arrays_of, [step], [spec.dtype for spec in specs])
             return tf.nest.pack_sequence_as(
-                form, list(map(tf.ensure_shape, arrays, [s.shape for s in specs]))
+                form, list(map(tf.ensure_shape, arrays, [s.shape for s in specs], strict=True))
             )
 
         def step_numbers(_: tf.Tensor) -> tf.data.Dataset:

@@ -26,7 +26,7 @@ class Problem:
         return f"{place}: {self.message}" if place else self.message
 
     @classmethod
-    def broken(cls, file: object, error: Exception) -> "Problem":
+    def broken(cls, file: object, error: Exception) -> Problem:
         return cls(BROKEN, str(file), str(error).removeprefix(f"{file}: "))
 
 

@@ -49,15 +49,15 @@ class Pairs(NamedTuple):
     truth: np.ndarray
     overlaps: np.ndarray
 
-    def where(self, keep: np.ndarray) -> "Pairs":
+    def where(self, keep: np.ndarray) -> Pairs:
         return Pairs(*(column[keep] for column in self))
 
-    def closest(self) -> "Pairs":
+    def closest(self) -> Pairs:
         """For each detection, best first, the pair with the greatest overlap."""
         ordered = self.where(np.lexsort((-self.overlaps, self.found)))
         return ordered.where(np.unique(ordered.found, return_index=True)[1])
 
-    def first_claims(self) -> "Pairs":
+    def first_claims(self) -> Pairs:
         """For each true box, the first of its pairs."""
         return self.where(np.unique(self.truth, return_index=True)[1])
 

@@ -27,7 +27,7 @@ def best_threshold(truths: Sequence[Labelled], found: Sequence[Found]) -> float:
     return Sweep(comparison, voc.match(comparison)).best_threshold()
 
 
-def rates(hits: np.ndarray, false: np.ndarray, objects: np.ndarray) -> dict[str, np.ndarray]:
+def rates(hits: np.ndarray, false: np.ndarray, objects: np.ndarray | np.integer) -> dict[str, np.ndarray]:
     """Precision, recall and F1 from counts; each is 0 where there is nothing to divide by."""
     return {
         "precision": hits / np.maximum(hits + false, 1),

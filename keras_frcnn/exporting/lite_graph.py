@@ -2,14 +2,13 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 Op = schema.BuiltinOperator
-Operator: TypeAlias = schema.OperatorT
+type Operator = schema.OperatorT
 _TYPES = {
     np.dtype(np.float32): schema.TensorType.FLOAT32,
     np.dtype(np.float16): schema.TensorType.FLOAT16,
@@ -106,7 +105,7 @@ class LiteGraph:
 
     def conversion(self, kind: int, version: int, source: int, target: int) -> Operator:
         """An operator with no options, such as QUANTIZE, for the caller to put in its place."""
-        operator = Operator()
+        operator = schema.OperatorT()
         operator.opcodeIndex, operator.inputs, operator.outputs = self.code(kind, version), [source], [target]
         return operator
 

@@ -116,5 +116,5 @@ def _name_tensors(graph: LiteGraph) -> None:
     signature = schema.SignatureDefT()
     signature.signatureKey = "serving_default"
     signature.inputs = [named("image", graph.subgraph.inputs[0])]
-    signature.outputs = list(map(named, OUTPUT_NAMES, graph.subgraph.outputs))
+    signature.outputs = list(map(named, OUTPUT_NAMES, graph.subgraph.outputs, strict=True))
     graph.model.signatureDefs = [signature]

@@ -113,5 +113,5 @@ class RefineRegions(keras.layers.Layer):
         return {**super().get_config(), "coder": keras.saving.serialize_keras_object(self.coder)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "RefineRegions":
+    def from_config(cls, config: dict[str, Any]) -> RefineRegions:
         return cls(**config | {"coder": keras.saving.deserialize_keras_object(config["coder"])})

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from safetensors import safe_open
@@ -13,8 +13,6 @@ from keras_frcnn.backbones.published import load_trunk, published_layers, read_w
 from keras_frcnn.files import atomic_path
 from keras_frcnn.models.network import Network
 from keras_frcnn.models.weight_paths import weights_by_path
-
-Model = TypeVar("Model", bound=Network)
 
 
 def pack(model: Network, path: Path, published_trunk: str | None = None) -> None:
@@ -29,7 +27,7 @@ def pack(model: Network, path: Path, published_trunk: str | None = None) -> None
         partial.write_bytes(save(arrays, {"keras_frcnn": json.dumps(facts)}))
 
 
-def unpack(path: Path, kind: type[Model]) -> Model:
+def unpack[Model: Network](path: Path, kind: type[Model]) -> Model:
     with safe_open(path, "numpy") as file:
         facts = json.loads(file.metadata()["keras_frcnn"])
         model = kind.from_config(facts["model"])

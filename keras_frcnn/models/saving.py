@@ -10,11 +10,12 @@ import keras
 from keras_frcnn import zoo
 from keras_frcnn.config import ModelConfig
 from keras_frcnn.errors import InputError
-from keras_frcnn.models.packing import Model, unpack
+from keras_frcnn.models.network import Network
+from keras_frcnn.models.packing import unpack
 from keras_frcnn.models.weight_paths import copy_weights
 
 
-def open_model(path: str | Path, kind: type[Model], compile: bool) -> Model:
+def open_model[Model: Network](path: str | Path, kind: type[Model], compile: bool) -> Model:
     """A zoo model as this kind, or a file that holds one of this kind."""
     if (in_run := Path(path, "model.keras")).is_file():  # The folder that `train` wrote.
         path = in_run
@@ -36,7 +37,9 @@ def open_model(path: str | Path, kind: type[Model], compile: bool) -> Model:
     return model
 
 
-def copy_model(model: Model, config: ModelConfig | None = None, dtype: str = "float32") -> Model:
+def copy_model[Model: Network](
+    model: Model, config: ModelConfig | None = None, dtype: str = "float32"
+) -> Model:
     """An uncompiled copy in this dtype, optionally with settings changed that leave the weights' shapes."""
     phase = "detector" if model.phase == "detector" else "joint"  # Step 2 alone detects with two backbones.
     changes = {"dtype": dtype, "config": dataclasses.asdict(config or model.config), "phase": phase}

@@ -29,7 +29,7 @@ class Targets(NamedTuple):
     crowd: tf.Tensor
 
     @classmethod
-    def from_batch(cls, targets: dict[str, Any], scale: Any = 1.0) -> "Targets":
+    def from_batch(cls, targets: dict[str, Any], scale: Any = 1.0) -> Targets:
         """From the labels as `fit` takes them.
 
         >>> Targets.from_batch({"boxes": [[[0, 0, 8, 8]]], "labels": [[2]]}, 2.0).boxes[0, 0].numpy().tolist()

@@ -40,7 +40,7 @@ class ExportDescription:
         return json.dumps({"format_version": _FORMAT_VERSION, **dataclasses.asdict(self)}, indent=2)
 
     @classmethod
-    def from_json(cls, text: bytes, export: str | Path) -> "ExportDescription":
+    def from_json(cls, text: bytes, export: str | Path) -> ExportDescription:
         """`export` is named in errors."""
         try:
             fields = dict(json.loads(text))

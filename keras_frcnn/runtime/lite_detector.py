@@ -57,7 +57,7 @@ def _read_description(path: str | Path) -> ExportDescription:
         with zipfile.ZipFile(path) as packed:  # TFLite's metadata files are a zip archive after the graph.
             text, entries = packed.read(DESCRIPTION_FILE), packed.infolist()
             checksum = packed.read(CHECKSUM_FILE) if CHECKSUM_FILE in packed.namelist() else None
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError):
+    except zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError:
         raise InputError(f"{path} is not a whole .tflite file from `keras-frcnn export`") from None
     # LiteRT would run damaged weights without a word, and may crash on a damaged graph.
     if checksum is not None:

@@ -1,6 +1,7 @@
 """What a teacher finds in photos. It is written down as it goes, since many photos can take hours."""
 
 import contextlib
+import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,8 +40,8 @@ def ask_teacher(
         )
         if file:
             file.write("\n" if known else json.dumps(mark) + "\n")  # A kill may have left half a line.
-        for start in range(0, len(new), _PHOTOS_AT_ONCE):
-            names, some = zip(*new[start : start + _PHOTOS_AT_ONCE], strict=True)
+        for batch in itertools.batched(new, _PHOTOS_AT_ONCE, strict=False):
+            names, some = zip(*batch, strict=True)
             known |= (answers := dict(zip(names, ask(some), strict=True)))
             if file:
                 print(json.dumps(answers), file=file, flush=True)

@@ -5,14 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 _SECONDS_TO_CLOSE = 1
 
 
-def newest_only(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+def newest_only[Item](items: Generator[Item]) -> Generator[Item]:
     """Yields the newest item each time that one is asked for, while a thread drains `items`."""
     newest: deque[Item] = deque(maxlen=1)
     changed, stop = threading.Condition(), threading.Event()

@@ -64,7 +64,7 @@ class Video:
         self._stream.codec_context.thread_type = "SLICE" if self.is_live else "AUTO"
         self._upright = Upright(self._stream.sample_aspect_ratio)
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         """Every frame, or from a live source the newest one each time. The source is closed at the end."""
         with contextlib.closing(newest_only(self._decode()) if self.is_live else self._decode()) as frames:
             for frame in frames:
@@ -92,7 +92,7 @@ class Video:
         is_silent = isinstance(error, self._av.ExitError)
         return f"nothing came for {_TIMEOUT_SECONDS} seconds" if is_silent else error.strerror
 
-    def _decode(self) -> Generator[Frame, None, None]:
+    def _decode(self) -> Generator[Frame]:
         container, faults = self._container, list[str]()
         # Motion JPEG over HTTP carries no times, and FFmpeg makes up 25 frames a second.
         by_clock = self.is_live and container.format.flags & self._av.format.Flags.no_timestamps.value

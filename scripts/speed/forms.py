@@ -87,7 +87,7 @@ def unpack_release(commit: str, folder: Path) -> None:
             ["git", "archive", commit, "keras_frcnn", "saved_models"], cwd=clone
         )
         with atomic_path(folder) as partial, tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(partial, filter="data")
+            files.extractall(partial)
 
 
 def switch_to_release(folder: Path) -> None:

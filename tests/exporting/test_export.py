@@ -141,7 +141,7 @@ def test_a_threshold_raises_the_floor_and_leaves_the_model(converted, trained, t
         detector.find([pixels])[0], Found(*(column[everything.scores > 0.55] for column in everything))
     )
     assert detector.display_threshold == detector.score_floor == 0.55
-    assert model.config == config and all(map(np.array_equal, model.get_weights(), weights))
+    assert model.config == config and all(map(np.array_equal, model.get_weights(), weights, strict=True))
 
 
 def test_a_users_own_trunk_and_class_names(tmp_path):

@@ -87,7 +87,9 @@ def test_deltas_are_equation_2_and_decode_undoes_encode(rng):
     std = rng.uniform(0.1, 1, 4)
     coder = BBoxDeltas(std=std)
     deltas = coder.encode(boxes, anchors)
-    np.testing.assert_allclose(deltas * std, list(map(by_hand.encode, boxes, anchors)), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(
+        deltas * std, list(map(by_hand.encode, boxes, anchors, strict=True)), rtol=1e-4, atol=1e-5
+    )
     np.testing.assert_allclose(coder.decode(deltas, anchors), boxes, atol=1e-3)
 
 

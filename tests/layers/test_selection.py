@@ -18,7 +18,7 @@ def rpn_output(rng, count):
 
 
 def proposals_by_hand(scores, deltas, anchors, candidates, min_size):
-    boxes = np.clip(list(map(by_hand.decode, deltas[0], anchors)), 0, [100, 80, 100, 80])
+    boxes = np.clip(list(map(by_hand.decode, deltas[0], anchors, strict=True)), 0, [100, 80, 100, 80])
     order = [i for i in np.argsort(-scores[0]) if min(boxes[i, 2:] - boxes[i, :2]) >= min_size][:candidates]
     return [(scores[0, order[i]], *boxes[order[i]]) for i in by_hand.nms(boxes[order], scores[0, order], 0.4)]
 

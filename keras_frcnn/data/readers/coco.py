@@ -112,7 +112,7 @@ def _add_annotation(entry: Entry, row: int, name: str, item: dict) -> None:
             entry.values.fromlist([x, y, x + width, y + height, ignore, row, item.get("area", math.nan)])
             entry.names.append(name)
             return
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except KeyError, TypeError, ValueError, OverflowError:
             pass
     if corners := _unusual_corners(entry, row, item, degrees or 0):
         area = item.get("area")

@@ -59,7 +59,7 @@ def _read_notes(path: str) -> Description | None:
         return Description(
             path, {int(item["id"]): class_name(item["name"]) for item in document["categories"]}
         )
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return None
 
 

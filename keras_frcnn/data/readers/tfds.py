@@ -110,7 +110,7 @@ def _prepare(name: str) -> tuple[Any, _Convention]:
         convention = _CHECKED.get(builder.name, _Convention())
         try:
             _, boxes = features["image"], features[convention.objects]["bbox"]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise InputError(f"tfds:{name} has no `image` with `objects/bbox`") from None
         if builder.name not in _CHECKED and builder.__module__.startswith("tensorflow_datasets."):
             raise InputError(
