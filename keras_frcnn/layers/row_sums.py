@@ -92,7 +92,8 @@ def _sparse_product(table: tf.Tensor, rows: Terms, weights: Terms) -> tf.Tensor:
     count, terms = tf.size(rows[0]), len(rows)
     columns, values = (tf.reshape(_side_by_side(each), [-1]) for each in (rows, weights))
     places = tf.cast(_side_by_side([tf.range(count * terms) // terms, columns]), tf.int64)
-    shape = tf.cast([count, tf.shape(table)[0]], tf.int64)
+    spare = 1 - tf.minimum(count, 1)  # TensorFlow divides by the number of rows, and crashes on none.
+    shape = tf.cast([count + spare, tf.shape(table)[0]], tf.int64)
 
     def times(dense: tf.Tensor, transposed: bool) -> tf.Tensor:
         # Made anew for the gradient, since a sparse matrix cannot pass out of a `tf.function`.
@@ -102,6 +103,9 @@ def _sparse_product(table: tf.Tensor, rows: Terms, weights: Terms) -> tf.Tensor:
 
     @tf.custom_gradient  # TensorFlow's own also derives the matrix's, and fails unless its shape is static.
     def multiply(table: tf.Tensor) -> tuple:
-        return times(table, False), lambda gradient: tf.reshape(times(gradient, True), tf.shape(table))
+        def scatter(gradient: tf.Tensor) -> tf.Tensor:
+            return tf.reshape(times(tf.pad(gradient, [[0, spare], [0, 0]]), True), tf.shape(table))
+
+        return times(table, False)[:count], scatter
 
     return multiply(table)

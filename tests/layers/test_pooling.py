@@ -139,3 +139,13 @@ def test_a_wild_box_leaves_the_others_alone(kind, wild):
     features, good = noise(np.random.default_rng(0), 1, 8, 8, 2), [10, 20, 90, 100]
     pooled = kind()(features, np.float32([[[wild] * 4, [0, 0, wild, wild], [wild, 0, 50, 50], good]]))
     np.testing.assert_array_equal(pooled[:, 3:], kind()(features, np.float32([[good]])))
+
+
+@pytest.mark.parametrize("images", [0, 1])
+def test_no_regions_give_a_gradient_of_zeros(images):
+    features = tf.ones([images, 6, 6, 3])
+    with tf.GradientTape() as tape:
+        tape.watch(features)
+        pooled = RoIAlign(output_size=2, stride=16)(features, tf.zeros([images, 0, 4]))
+    assert pooled.shape == (images, 0, 2, 2, 3)
+    np.testing.assert_array_equal(tape.gradient(pooled, features), np.zeros(features.shape))
