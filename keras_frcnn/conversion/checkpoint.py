@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_frcnn.conversion.old_checkpoint import Inert, read_old_checkpoint
 from keras_frcnn.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -24,16 +25,6 @@ _OLD_NAMES = (
     (r"^(backbone\.fpn\.\w+_blocks\.\d+)\.(weight|bias)$", r"\1.0.\2"),
     (r"^(rpn\.head\.conv)\.(weight|bias)$", r"\1.0.0.\2"),
 )
-
-
-class _Inert:
-    """Stands in for each class or function that a checkpoint names, such as that of its training options."""
-
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        pass
 
 
 def read_detector(source: Any) -> dict[str, np.ndarray]:
@@ -74,8 +65,10 @@ def _load(path: Path) -> Any:
     except ImportError as error:
         raise InputError("Reading a checkpoint needs PyTorch: pip install torch") from error
     try:
-        named = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
-        with torch.serialization.safe_globals([(_Inert, name) for name in named]):
+        if not zipfile.is_zipfile(path):
+            return read_old_checkpoint(path)
+        named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        with torch.serialization.safe_globals([(Inert, name) for name in named]):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise InputError(

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import re
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 
 import keras_frcnn as frcnn
 from keras_frcnn.cli.main import main
-from keras_frcnn.conversion.checkpoint import read_detector
+from keras_frcnn.conversion.checkpoint import CLASSIFIER, read_detector
 from keras_frcnn.conversion.classes import name_outputs
 from keras_frcnn.runtime import LiteDetector
 
@@ -178,6 +179,28 @@ def test_nothing_in_a_checkpoint_is_run(torch, tmp_path, zipped):
     with pytest.raises(frcnn.InputError, match="state_dict"):
         frcnn.from_torchvision(tmp_path / "saved.pth")
     assert not (tmp_path / "made").exists()
+
+
+def test_the_old_format_gives_each_tensor_whole_or_is_refused(torch, tmp_path):
+    shared, path = torch.arange(24.0).reshape(2, 3, 4), tmp_path / "saved.pth"
+    weights = OrderedDict(
+        whole=shared,
+        view=shared[1, :, 1:].T,
+        half=shared.half() / 8,
+        parameter=torch.nn.Parameter(-shared),
+        scalar=torch.tensor(7),
+    )
+    weights[CLASSIFIER] = shared.double()
+    content = {"args": argparse.Namespace(rate=0.1), "model": weights}
+    torch.save(content, path, _use_new_zipfile_serialization=False)
+    assert {key: array.tolist() for key, array in read_detector(path).items()} == {
+        key: tensor.tolist() for key, tensor in weights.items()
+    }
+    saved = path.read_bytes()
+    for length in range(0, len(saved), 7):
+        path.write_bytes(saved[:length])
+        with pytest.raises(frcnn.InputError, match="not a whole PyTorch checkpoint"):
+            read_detector(path)
 
 
 def test_files_that_hold_no_state_dict(torch, tmp_path):
