@@ -21,6 +21,8 @@ _WEIGHTED = {Op.CONV_2D: 3, Op.DEPTHWISE_CONV_2D: 3, Op.FULLY_CONNECTED: 12}
 _KEEP_SCALE = {Op.PAD: 2, Op.MAX_POOL_2D: 2, Op.RESIZE_BILINEAR: 3, Op.RESIZE_NEAREST_NEIGHBOR: 3}
 _VERSIONS = _WEIGHTED | _KEEP_SCALE | {Op.ADD: 2}
 _FLOAT_IN_AND_OUT = 5  # The version of CONV_2D that rounds its input itself.
+# On x86 without VNNI, ONNX's engines add two products in 16 bits. Larger weights would overflow those.
+ONNX_PEAK = 64
 
 
 def to_float16(graph: LiteGraph) -> None:
@@ -35,8 +37,11 @@ def to_float16(graph: LiteGraph) -> None:
     graph.operators[:0] = widening
 
 
-def to_int8(graph: LiteGraph, inputs: Iterable[np.ndarray]) -> None:
-    """Quantizes the layers and what joins them, with ranges taken from these [H, W, 3] inputs."""
+def to_int8(graph: LiteGraph, inputs: Iterable[np.ndarray], peak: int = 127) -> None:
+    """Quantizes the layers and what joins them, with ranges taken from these [H, W, 3] inputs.
+
+    No weight passes `peak`, except in depthwise layers, whose products are added in 32 bits everywhere.
+    """
     chosen, per_token = _int8_operators(graph), transformer_layers(graph)
     if per_token:  # The last dense layers can follow, since this way their outputs stay float.
         per_token += [each for each in _last_dense_layers(graph) if each not in per_token]
@@ -46,9 +51,9 @@ def to_int8(graph: LiteGraph, inputs: Iterable[np.ndarray]) -> None:
     seen = observe(graph, sorted(tensors | {each.inputs[0] for each in per_token}), inputs)
     equalize(graph, chosen, seen)
     for layer in per_token:
-        _round_weights(graph, layer, None, seen[layer.inputs[0]].mean.mean(axis=0))
+        _round_weights(graph, layer, None, seen[layer.inputs[0]].mean.mean(axis=0), peak)
         layer.opcodeIndex = graph.code(Op.CONV_2D, _FLOAT_IN_AND_OUT)
-    _rewrite(graph, chosen, seen)
+    _rewrite(graph, chosen, seen, peak)
 
 
 def _int8_operators(graph: LiteGraph) -> list[Operator]:
@@ -78,7 +83,7 @@ def _last_dense_layers(graph: LiteGraph) -> list[Operator]:
     return [operator for operator in dense if operator.outputs[0] not in layer_inputs]
 
 
-def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) -> None:
+def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen], peak: int) -> None:
     """Gives the chosen operators int8 tensors, with conversions where they meet the others."""
     read_as_float = {tensor for each in graph.operators if each not in chosen for tensor in each.inputs}
     read_as_float.update(graph.subgraph.outputs)
@@ -101,7 +106,7 @@ def _rewrite(graph: LiteGraph, chosen: list[Operator], seen: dict[int, Seen]) ->
             operator.inputs[place] = twins[source]
         incoming = graph.tensors[operator.inputs[0]].quantization
         if kind in _WEIGHTED:
-            _round_weights(graph, operator, incoming.scale[0], seen[sources[0]].mean.mean(axis=0))
+            _round_weights(graph, operator, incoming.scale[0], seen[sources[0]].mean.mean(axis=0), peak)
         operator.outputs = [twin(output, incoming if kind in _KEEP_SCALE else None)]
         operator.opcodeIndex = graph.code(kind, _VERSIONS[kind])
         operators.append(operator)
@@ -118,12 +123,12 @@ def _covering(seen: Seen) -> schema.QuantizationParametersT:
 
 
 def _round_weights(
-    graph: LiteGraph, operator: Operator, input_scale: float | None, input_mean: np.ndarray
+    graph: LiteGraph, operator: Operator, input_scale: float | None, input_mean: np.ndarray, peak: int
 ) -> None:
     """With no `input_scale`, the input is float, and so the bias stays."""
     kernel, bias = graph.weights(operator)
     depthwise = graph.kind(operator) == Op.DEPTHWISE_CONV_2D
-    scales = (np.abs(kernel).max(axis=(1, 2)) / 127).clip(1e-9)
+    scales = (np.abs(kernel).max(axis=(1, 2)) / (127 if depthwise else peak)).clip(1e-9)
     if input_scale:  # A nearly dead channel gets a coarser scale, or its bias would overflow 32 bits.
         scales = np.maximum(scales, np.abs(bias) / input_scale / 2**29)
     rounded = np.round(kernel / scales[:, None, None])

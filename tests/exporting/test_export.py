@@ -126,7 +126,7 @@ def test_a_wrong_decoder_leaves_no_version(trained, tmp_path, monkeypatch):
 
 def test_ruinous_int8_is_refused(converted, trained, tmp_path, monkeypatch):
     mean_colour = np.full((*trained.model.config.image.size, 3), trained.model.config.image.mean, np.float32)
-    monkeypatch.setattr(run, "to_int8", lambda graph, _: quantization.to_int8(graph, [mean_colour]))
+    monkeypatch.setattr(run, "to_int8", lambda graph, *_: quantization.to_int8(graph, [mean_colour]))
     with pytest.raises(ExportError, match="loses too much"):
         frcnn.export(trained.model, tmp_path / "model.tflite", int8=True, data=trained.data)
     assert not list(tmp_path.iterdir())

@@ -137,3 +137,11 @@ def test_openvino_runs_every_convolution_in_int8(int8):
         if "Convolution" in each["layerType"].astype(str)
     ]
     assert len(types) > 50 and np.isin(types, ["u8", "i8"]).all()
+
+
+@pytest.mark.external
+def test_no_pair_of_int8_products_overflows_16_bits(int8):
+    arrays = map(onnx.numpy_helper.to_array, onnx.load(int8).graph.initializer)
+    kernels = [array for array in arrays if array.dtype == np.int8 and array.ndim == 4]
+    peaks = [int(np.abs(kernel).max()) for kernel in kernels if kernel.shape[1] > 1]  # Not the depthwise.
+    assert len(peaks) > 20 and 2 * 255 * max(peaks) < 2**15

@@ -11,7 +11,7 @@ from keras_frcnn.exporting import onnx_file, tflite
 from keras_frcnn.exporting.graph import describe
 from keras_frcnn.exporting.int8_share import int8_share
 from keras_frcnn.exporting.lite_graph import LiteGraph
-from keras_frcnn.exporting.quantization import to_int8
+from keras_frcnn.exporting.quantization import ONNX_PEAK, to_int8
 from keras_frcnn.models import FasterRCNN
 from keras_frcnn.runtime import LiteDetector, OnnxDetector, OpenVinoDetector
 from tests.exporting.helpers import (
@@ -79,7 +79,8 @@ def test_int8_in_the_old_runtimes(rounded, model, tmp_path):
         assert_close(scores, model)
 
 
-def test_onnx_in_float32_and_in_int8(exact, rounded, model, tmp_path):
+def test_onnx_in_float32_and_in_int8(exact, model, tmp_path):
+    to_int8(rounded := LiteGraph(exact.read_bytes()), [np.float32(PHOTO)], ONNX_PEAK)
     for name, graph in {"float32": LiteGraph(exact.read_bytes()), "int8": rounded}.items():
         onnx_file.write_onnx(
             onnx_file.convert(graph), 0.005, describe(model, 0.005), tmp_path / f"{name}.onnx"
