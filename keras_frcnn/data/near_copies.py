@@ -62,7 +62,8 @@ def find_near_copies(records: Sequence[Record], looks: Looks | None = None) -> P
     if len(readable) < 2:
         return Pairs(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
     hashes, thumbnails = (np.stack(column) for column in zip(*seen.values(), strict=True))
-    by_name = np.array(sorted(range(len(readable)), key=lambda at: _natural(records[readable[at]])))
+    names = [_natural(records[at]) for at in seen]
+    by_name = np.array(sorted(range(len(names)), key=names.__getitem__))
     pairs = _candidates(hashes, by_name)
     average = _centred(np.asarray(thumbnails.mean(0, np.float32)))
     chunks = np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1)

@@ -25,7 +25,7 @@ def pixel_range_of(records: Sequence[Record]) -> PixelRange | None:
         records: The training images.
     """
     ends, spans, whole = [], [], True
-    for index in np.random.default_rng(0).permutation(len(records))[:_SAMPLED]:
+    for index in np.random.default_rng(0).permutation(len(records))[:_SAMPLED].tolist():
         values = read_deep_values(records[index].image)
         if values is None:
             continue
