@@ -7,7 +7,7 @@ Then come the storages, each after its length.
 import pickle
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,9 @@ class _Tensor(NamedTuple):
 class _Unpickler(pickle.Unpickler):
     """Makes plain data only. A pickle could corrupt an array that it got hold of, so those come later."""
 
-    dtypes: dict[str, str]
+    def __init__(self, file: BinaryIO, dtypes: dict[str, str]) -> None:
+        super().__init__(file, encoding="latin1")
+        self.dtypes = dtypes
 
     def find_class(self, module: str, name: str) -> Any:
         if module == "torch" and name in _DTYPES:
@@ -67,13 +69,7 @@ def read_old_checkpoint(path: Path) -> Any:
     """Its content, with the tensors in its dicts as float32 arrays."""
     dtypes: dict[str, str] = {}
     with path.open("rb") as file:
-
-        def next_pickle() -> Any:
-            unpickler = _Unpickler(file, encoding="latin1")
-            unpickler.dtypes = dtypes
-            return unpickler.load()
-
-        *_, content, order = (next_pickle() for _ in range(5))
+        *_, content, order = (_Unpickler(file, dtypes).load() for _ in range(5))
         storages = {
             key: np.fromfile(file, dtypes[key], int.from_bytes(file.read(8), "little")).astype(np.float32)
             for key in order

@@ -21,6 +21,7 @@ _WEIGHTED = {Op.CONV_2D: 3, Op.DEPTHWISE_CONV_2D: 3, Op.FULLY_CONNECTED: 12}
 _KEEP_SCALE = {Op.PAD: 2, Op.MAX_POOL_2D: 2, Op.RESIZE_BILINEAR: 3, Op.RESIZE_NEAREST_NEIGHBOR: 3}
 _VERSIONS = _WEIGHTED | _KEEP_SCALE | {Op.ADD: 2}
 _FLOAT_IN_AND_OUT = 5  # The version of CONV_2D that rounds its input itself.
+INT8_PEAK = 127
 # On x86 without VNNI, ONNX's engines add two products in 16 bits. Larger weights would overflow those.
 ONNX_PEAK = 64
 
@@ -37,7 +38,7 @@ def to_float16(graph: LiteGraph) -> None:
     graph.operators[:0] = widening
 
 
-def to_int8(graph: LiteGraph, inputs: Iterable[np.ndarray], peak: int = 127) -> None:
+def to_int8(graph: LiteGraph, inputs: Iterable[np.ndarray], peak: int = INT8_PEAK) -> None:
     """Quantizes the layers and what joins them, with ranges taken from these [H, W, 3] inputs.
 
     No weight passes `peak`, except in depthwise layers, whose products are added in 32 bits everywhere.
@@ -128,7 +129,7 @@ def _round_weights(
     """With no `input_scale`, the input is float, and so the bias stays."""
     kernel, bias = graph.weights(operator)
     depthwise = graph.kind(operator) == Op.DEPTHWISE_CONV_2D
-    scales = (np.abs(kernel).max(axis=(1, 2)) / (127 if depthwise else peak)).clip(1e-9)
+    scales = (np.abs(kernel).max(axis=(1, 2)) / (INT8_PEAK if depthwise else peak)).clip(1e-9)
     if input_scale:  # A nearly dead channel gets a coarser scale, or its bias would overflow 32 bits.
         scales = np.maximum(scales, np.abs(bias) / input_scale / 2**29)
     rounded = np.round(kernel / scales[:, None, None])

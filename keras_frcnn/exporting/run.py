@@ -19,7 +19,7 @@ from keras_frcnn.exporting.checks import Agreement, Reference
 from keras_frcnn.exporting.graph import describe, fold_norms, inference_copy
 from keras_frcnn.exporting.int8_share import Int8Share, int8_share
 from keras_frcnn.exporting.lite_graph import LiteGraph
-from keras_frcnn.exporting.quantization import ONNX_PEAK, to_float16, to_int8
+from keras_frcnn.exporting.quantization import INT8_PEAK, ONNX_PEAK, to_float16, to_int8
 from keras_frcnn.exporting.saved_model import versions, write_saved_model
 from keras_frcnn.exporting.served_detector import ServedDetector
 from keras_frcnn.exporting.settings import check_settings, file_format
@@ -171,7 +171,7 @@ def _write_file(
     calibration: Dataset | None,
 ) -> tuple[Predictor, Agreement | None, Int8Share | None]:
     graph, description = tflite.convert(model, reference.size), describe(model, floor)
-    writer, peak = (_onnx_writer, ONNX_PEAK) if file_format(path) == "ONNX" else (_lite_writer, 127)
+    writer, peak = (_onnx_writer, ONNX_PEAK) if file_format(path) == "ONNX" else (_lite_writer, INT8_PEAK)
     write, tolerance = writer(graph, description, path), checks.FLOAT32
     agreement = reference.require_same(write(0.0).find_untiled, tolerance)
     if calibration:

@@ -3,7 +3,6 @@
 import argparse
 import collections
 import re
-from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -183,7 +182,7 @@ def test_nothing_in_a_checkpoint_is_run(torch, tmp_path, zipped):
 
 def test_the_old_format_gives_each_tensor_whole_or_is_refused(torch, tmp_path):
     shared, path = torch.arange(24.0).reshape(2, 3, 4), tmp_path / "saved.pth"
-    weights = OrderedDict(
+    weights = collections.OrderedDict(
         whole=shared,
         view=shared[1, :, 1:].T,
         half=shared.half() / 8,
