@@ -1,5 +1,6 @@
 """What a detector is taught: matching, sampling, and the losses. Each piece works on its own."""
 
+from keras_frcnn.objectives.imitation import Imitation
 from keras_frcnn.objectives.losses import (
     dense_rpn_losses,
     giou_loss,
@@ -22,6 +23,7 @@ from keras_frcnn.objectives.targets import Targets
 
 __all__ = [
     "DetectorOutputs",
+    "Imitation",
     "Matcher",
     "Matches",
     "Objective",
