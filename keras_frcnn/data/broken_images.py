@@ -1,5 +1,6 @@
 """Finds half-written images, and leaves a few of them out so that the rest can be used."""
 
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -29,7 +30,7 @@ def find_broken_images(records: Sequence[Record]) -> list[Problem]:
                 problems.append(Problem.broken(record.image, error))
         return problems
 
-    chunks = [records[start : start + 64] for start in range(0, len(records), 64)]
+    chunks = list(itertools.batched(records, 64, strict=False))
     with ThreadPoolExecutor(4) as pool:
         results = tqdm(
             pool.map(verify, chunks), "Checking images", len(chunks), delay=2, leave=False, disable=None

@@ -1,5 +1,6 @@
 """A folder for new labels. It is refused where they would replace, or mix with, someone's own."""
 
+import itertools
 import os
 import tempfile
 from collections.abc import Sequence
@@ -125,8 +126,8 @@ def _is_labelled_set(folder: Path) -> bool:
 def _labels_among(files: Sequence[str]) -> str | None:
     """The first file that the readers take for labels."""
     others = [path for path in files if not is_photo(path)]
-    for start in range(0, len(others), _FILES_AT_ONCE):
-        for entries in read_files(others[start : start + _FILES_AT_ONCE], []).entries.values():
+    for some in itertools.batched(others, _FILES_AT_ONCE, strict=False):
+        for entries in read_files(some, []).entries.values():
             if entries:  # Notes come among them, and may name a folder.
                 return max(entries, key=lambda entry: entry.wants_image).file
     return None
