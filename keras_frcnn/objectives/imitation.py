@@ -27,7 +27,7 @@ class Imitation:
     ```
 
     Args:
-        teacher: A trained `FasterRCNN` with the student's strides. It may have any trunk and any width.
+        teacher: A trained `FasterRCNN` of any trunk and width. Maps of the same stride are compared.
         classes: The student's. The teacher must know them all, unless `scores` is 0.
         features: The weight of `feature_loss`: the share of the teacher's features that no linear map of
             the student's explains.
@@ -56,12 +56,17 @@ class Imitation:
         """
         if outputs.images.shape[0] == 0:
             raise InputError("A teacher needs the pictures, so Imitation cannot go with stored views.")
-        if (strides := self.teacher.config.backbone.strides) != outputs.strides:
-            raise InputError(f"The teacher's strides are {strides}, and the student's {outputs.strides}.")
+        strides, ours = (
+            self.teacher.config.backbone.strides,
+            dict(zip(outputs.strides, outputs.features, strict=True)),
+        )
+        if self.features and ours.keys().isdisjoint(strides):
+            raise InputError(f"The teacher's strides are {strides}, and the student has none of them.")
         losses = dict(self.objective(outputs, targets))
         taught = [tf.stop_gradient(level) for level in self.teacher.features(outputs.images)]
         if self.features:
-            shares = tf.stack([_unexplained(*pair) for pair in zip(outputs.features, taught, strict=True)])
+            theirs = zip(strides, taught, strict=True)
+            shares = tf.stack([_unexplained(ours[stride], maps) for stride, maps in theirs if stride in ours])
             losses["feature_loss"] = self.features * mean_over_devices(shares, tf.ones_like(shares))
         if self.scores and outputs.detector:
             losses["score_loss"] = self.scores * self._divergence(outputs.detector, taught)

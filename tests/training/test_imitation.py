@@ -28,7 +28,8 @@ def losses_of(teacher, maps, logits=None, classes=None, used=((1.0, 1), (1, 1)),
     imitation = Imitation(teacher, classes or teacher.classes, objective=lambda *_: {}, **weights)
     regions = Regions(BOXES, None, None, None, tf.constant(used))
     detector = None if logits is None else DetectorOutputs(tf.cast(logits, "float32"), None, regions, None)
-    outputs = Outputs(IMAGES, None, [tf.cast(maps, "float32")], None, detector, None, None, (8,))
+    levels = [tf.ones([2, 16, 16, 3]), tf.cast(maps, "float32")]  # The teacher has no map at stride 4.
+    outputs = Outputs(IMAGES, None, levels, None, detector, None, None, (4, 8))
     return {name: float(value) for name, value in imitation(outputs, None).items()}
 
 
@@ -80,8 +81,8 @@ def test_a_teacher_that_does_not_fit_is_refused(teacher):
     with pytest.raises(frcnn.InputError, match="does not know cat"):
         Imitation(teacher, ["circle", "cat"])
     imitation = Imitation(teacher, ["cat"], scores=0)
-    outputs = Outputs(IMAGES, None, [], None, None, None, None, (8, 16))
-    with pytest.raises(frcnn.InputError, match=r"strides are \(8,\), and the student's \(8, 16\)"):
+    outputs = Outputs(IMAGES, None, [IMAGES], None, None, None, None, (16,))
+    with pytest.raises(frcnn.InputError, match=r"strides are \(8,\), and the student has none"):
         imitation(outputs, None)
     with pytest.raises(frcnn.InputError, match="stored views"):
         imitation(outputs._replace(images=IMAGES[:0]), None)
