@@ -57,6 +57,15 @@ class ConvNorm(keras.layers.Layer):
         x = tf.nn.bias_add(x, bias)
         return tf.nn.relu(x) if self.relu else x
 
+    def scale_outputs(self, factor: float) -> None:
+        self.gamma.assign(self.gamma * factor)
+        self.beta.assign(self.beta * factor)
+
+    def expect_scaled_inputs(self, factor: float) -> None:
+        """Makes it give the same outputs as before for inputs that are `factor` times as large."""
+        self.gamma.assign(self.gamma / factor)
+        self.mean.assign(self.mean * factor)
+
     def fold(self) -> None:
         """Folds the norm in for good. This is for an export's copy, which is neither trained nor saved."""
         kernel, bias = self._kernel_and_bias()

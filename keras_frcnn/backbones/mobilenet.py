@@ -12,6 +12,9 @@ _STAGES = (
     (2, 96, ((5, 5, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (0, 3, 192), (3, 0, 384))),
     (3, 128, ((3, 3, 576), (5, 5, 512), (0, 5, 512), (0, 5, 384), (0, 3, 512), (0, 3, 512))),
 )
+_LEVELLING = 8
+_ADDS_TO_STRIDE_16 = re.compile(r"blocks\.2\.\d\.pw_proj")
+_READS_STRIDE_16 = re.compile(r"blocks\.(2\.[1-4]\.pw_exp|(2\.5|3\.0)\.dw_start)")
 
 
 def mobilenet_v4(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
@@ -43,8 +46,23 @@ def mobilenet_v4(x: keras.KerasTensor) -> dict[int, keras.KerasTensor]:
     return features
 
 
+def _level(trunk: keras.Model) -> None:
+    """The published map at stride 16 is over 100 times as loud as that at 32, and would drown it.
+
+    This makes the first `_LEVELLING` times quieter and the second as much louder, and changes nothing else.
+    """
+    for layer in trunk.layers:
+        if _ADDS_TO_STRIDE_16.match(layer.name):
+            layer.scale_outputs(1 / _LEVELLING)
+        elif _READS_STRIDE_16.match(layer.name):
+            layer.expect_scaled_inputs(1 / _LEVELLING)
+        elif layer.name == "blocks.4.0.conv":
+            layer.scale_outputs(_LEVELLING)
+
+
 MOBILENET_V4 = Trunk(
     mobilenet_v4,
     Published("timm/mobilenetv4_conv_small.e2400_r224_in1k", "331fb803779522b685cf942e15f914fb6741c1eb"),
     norm_of=lambda name: re.sub(r"(conv_stem|(?<=\d\.)conv)$", "bn1", name).replace(".conv", ".bn"),
+    level=_level,
 )

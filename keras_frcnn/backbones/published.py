@@ -37,13 +37,16 @@ def read_weights(source: str | Path) -> dict[str, np.ndarray]:
 def load_trunk(model: keras.Model, weights: Mapping[str, np.ndarray], trunk: Trunk) -> None:
     """Sets `published_layers` from the arrays of `read_weights`."""
     if trunk.published is None or trunk.published.convert is None:
-        return load_layers(model.layers, weights, trunk)
-    try:
-        converted = trunk.published.convert(weights)
-        for layer in published_layers(model, trunk):
-            layer.set_weights(converted[layer.name])
-    except (KeyError, ValueError) as error:
-        raise InputError(f"The weights are of another architecture: {error} does not fit.") from error
+        load_layers(model.layers, weights, trunk)
+    else:
+        try:
+            converted = trunk.published.convert(weights)
+            for layer in published_layers(model, trunk):
+                layer.set_weights(converted[layer.name])
+        except (KeyError, ValueError) as error:
+            raise InputError(f"The weights are of another architecture: {error} does not fit.") from error
+    if trunk.level:
+        trunk.level(model)
 
 
 def published_layers(model: keras.Model, trunk: Trunk) -> list[keras.Layer]:

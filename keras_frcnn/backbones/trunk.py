@@ -42,6 +42,7 @@ class Trunk:
         beside: Another trunk that `build` holds too. Its channels come first, and its weights are its own.
         is_heavy: Whether it takes most of a step's time. On a CPU, `train` stores the features of a heavy
             trunk that is frozen. On a GPU, its default batch is smaller.
+        level: Rescales the published weights once they are loaded, so that the maps are of a like size.
     """
 
     build: Callable[[keras.KerasTensor], dict[int, keras.KerasTensor]]
@@ -52,3 +53,4 @@ class Trunk:
     head: Mapping[str, str] = field(default_factory=dict)
     beside: str | None = None
     is_heavy: bool = False
+    level: Callable[[keras.Model], None] | None = None

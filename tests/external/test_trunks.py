@@ -31,15 +31,21 @@ def assert_same_map(ours, theirs, record_property):
     record_property("largest_difference", float(abs(ours - theirs).max()))
 
 
-@pytest.mark.parametrize("preset", ["mobile", "resnet50"])
-def test_the_maps_under_the_pyramid(torch, timm, photos, preset, record_property):
+@pytest.mark.parametrize(("preset", "gains"), [("mobile", (1, 1 / 8, 8)), ("resnet50", (1, 1, 1))])
+def test_the_maps_under_the_pyramid(torch, timm, photos, preset, gains, record_property):
     photo = photos[1][:299]  # Both sides are odd, where padding rules part ways.
     theirs, pixels = timm_model_and_input(torch, timm, preset, photo)
     model = frcnn.FasterRCNN.from_preset(preset, classes=["cat"], weights="imagenet")
     ours = model.trunk(np.float32(photo[None]))
     expected = theirs.forward_intermediates(pixels, intermediates_only=True)[-3:]
-    for one, other in zip(ours, expected, strict=True):
-        assert_same_map(one.numpy(), other, record_property)
+    for one, other, gain in zip(ours, expected, gains, strict=True):
+        assert_same_map(one.numpy() / gain, other, record_property)
+
+
+def test_the_maps_of_a_new_mobile_are_of_a_like_size(photos):
+    model = frcnn.FasterRCNN.from_preset("mobile", classes=["cat"], weights="imagenet")
+    spreads = [np.std(values) for values in model.trunk(np.float32(photos[1][None]))]
+    assert max(spreads) < 4 * min(spreads)
 
 
 def test_vgg16_and_the_two_wide_layers_of_its_detector(torch, timm, photos, record_property):
@@ -97,7 +103,7 @@ def test_dinov2_gives_the_features_of_transformers(torch, photos):
     ours = model.trunk(photo)[1].numpy()
     np.testing.assert_allclose(ours[..., 96:] / 10, expected.reshape(1, 37, 37, -1), rtol=0, atol=1e-3)
     beside = frcnn.FasterRCNN.from_preset("mobile", ["cat"], weights="imagenet").trunk(photo)[1]
-    np.testing.assert_allclose(ours[..., :96], beside, atol=1e-5)
+    np.testing.assert_allclose(ours[..., :96], 8 * beside, atol=1e-5)
 
 
 def test_large_begins_as_mobile_voc_and_packs_without_dinov2(photos, tmp_path):
