@@ -125,8 +125,7 @@ class Trainable(Network):
             head = self.box_head({"features": features, "boxes": regions.boxes}, training=training)
             second = DetectorOutputs(head["logits"], head["deltas"], regions, self.box_coder)
         first = rpn.join_levels(anchors) if phase.rpn else None
-        seed, strides = tf.stack([step, 0]), self.config.backbone.strides
-        return Outputs(images, sizes, features, first, second, config, seed, strides), targets
+        return Outputs(images, sizes, features, first, second, config, tf.stack([step, 0])), targets
 
     def _shared_features(self, inputs: Any, labels: dict[str, Any], training: bool) -> tuple:
         """The images at the network's size, their sizes, the backbone's maps, and the targets."""

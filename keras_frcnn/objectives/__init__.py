@@ -1,6 +1,5 @@
 """What a detector is taught: matching, sampling, and the losses. Each piece works on its own."""
 
-from keras_frcnn.objectives.imitation import Imitation
 from keras_frcnn.objectives.losses import (
     dense_rpn_losses,
     giou_loss,
@@ -23,7 +22,6 @@ from keras_frcnn.objectives.targets import Targets
 
 __all__ = [
     "DetectorOutputs",
-    "Imitation",
     "Matcher",
     "Matches",
     "Objective",

@@ -28,9 +28,7 @@ def sampled_rpn_losses(
     logits, deltas, gt_boxes = (gather_rows(part, chosen.indices) for part in (logits, deltas, matches.boxes))
     entropy = tf.nn.sigmoid_cross_entropy_with_logits(chosen.positive, logits)
     errors = smooth_l1(deltas - BBoxDeltas().encode(gt_boxes, tf.gather(anchors, chosen.indices)), beta=1 / 9)
-    return mean_over_devices(entropy * chosen.used, chosen.used), mean_over_devices(
-        errors * chosen.positive, chosen.used
-    )
+    return _mean(entropy * chosen.used, chosen.used), _mean(errors * chosen.positive, chosen.used)
 
 
 def dense_rpn_losses(logits: Any, deltas: Any, anchors: Any, matches: Matches) -> ClassAndBox:
@@ -48,8 +46,8 @@ def dense_rpn_losses(logits: Any, deltas: Any, anchors: Any, matches: Matches) -
     gt_boxes = tf.gather_nd(matches.boxes, places)
     quality = tf.scatter_nd(places, tf.stop_gradient(paired_iou(boxes, gt_boxes)), tf.shape(objects))
     focal = tf.nn.sigmoid_cross_entropy_with_logits(quality, logits) * tf.square(quality - tf.sigmoid(logits))
-    class_loss = mean_over_devices(focal * tf.cast(matches.positive | matches.negative, tf.float32), objects)
-    return class_loss, mean_over_devices(giou_loss(boxes, gt_boxes), objects)
+    class_loss = _mean(focal * tf.cast(matches.positive | matches.negative, tf.float32), objects)
+    return class_loss, _mean(giou_loss(boxes, gt_boxes), objects)
 
 
 def paper_detector_losses(logits: Any, deltas: Any, regions: Regions, coder: BBoxDeltas) -> ClassAndBox:
@@ -62,9 +60,7 @@ def paper_detector_losses(logits: Any, deltas: Any, regions: Regions, coder: BBo
         coder: The one that decodes these deltas in use.
     """
     errors = smooth_l1(_own_deltas(deltas, regions) - coder.encode(regions.gt_boxes, regions.boxes), beta=1.0)
-    return _class_loss(logits, regions, regions.positive), mean_over_devices(
-        errors * regions.positive, regions.used
-    )
+    return _class_loss(logits, regions, regions.positive), _mean(errors * regions.positive, regions.used)
 
 
 def quality_detector_losses(logits: Any, deltas: Any, regions: Regions, coder: BBoxDeltas) -> ClassAndBox:
@@ -78,7 +74,7 @@ def quality_detector_losses(logits: Any, deltas: Any, regions: Regions, coder: B
     """
     boxes = coder.decode(_own_deltas(deltas, regions), regions.boxes)
     quality = tf.stop_gradient(paired_iou(boxes, regions.gt_boxes)) * regions.positive
-    box_loss = 2 * mean_over_devices(giou_loss(boxes, regions.gt_boxes) * regions.positive, regions.positive)
+    box_loss = 2 * _mean(giou_loss(boxes, regions.gt_boxes) * regions.positive, regions.positive)
     return _class_loss(logits, regions, quality), box_loss
 
 
@@ -120,12 +116,10 @@ def _class_loss(logits: tf.Tensor, regions: Regions, wanted: tf.Tensor) -> tf.Te
     """Teaches each region this score for its object's class, and the rest for the background."""
     log_scores = tf.nn.log_softmax(logits)
     log_own = tf.gather(log_scores, regions.gt_labels + 1, batch_dims=2)
-    return mean_over_devices(
-        -(wanted * log_own + (1 - wanted) * log_scores[..., 0]) * regions.used, regions.used
-    )
+    return _mean(-(wanted * log_own + (1 - wanted) * log_scores[..., 0]) * regions.used, regions.used)
 
 
-def mean_over_devices(values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
+def _mean(values: tf.Tensor, counted: tf.Tensor) -> tf.Tensor:
     """This device's part of a mean over the global batch; the optimizer adds the parts' gradients."""
     count = tf.distribute.get_replica_context().all_reduce("SUM", tf.stop_gradient(tf.reduce_sum(counted)))
     return tf.reduce_sum(values) / tf.maximum(count, 1.0)

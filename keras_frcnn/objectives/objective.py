@@ -60,7 +60,6 @@ class Outputs(NamedTuple):
         detector: The second stage's outputs. None in a phase that does not train it.
         config: The model's training settings.
         seed: Two whole numbers for random choices. They differ at each step, and repeat in a resumed run.
-        strides: Those of the features.
     """
 
     images: tf.Tensor
@@ -70,7 +69,6 @@ class Outputs(NamedTuple):
     detector: DetectorOutputs | None
     config: TrainingConfig
     seed: tf.Tensor
-    strides: tuple[int, ...] = ()
 
 
 Objective = Callable[[Outputs, Targets], dict[str, tf.Tensor]]
