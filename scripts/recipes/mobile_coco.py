@@ -14,9 +14,7 @@ _STAGES = (
 
 def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
     data, val = photos.listed()
-    start = frcnn.FasterRCNN.from_preset(
-        "mobile", data.classes, weights="mobile_voc", training={"trunk_rate_share": 0.3}
-    )
+    start = frcnn.FasterRCNN.from_preset("mobile", data.classes, weights="mobile_voc")
     shared = {"data": data, "flip": True, "precision": "mixed_bfloat16"}
     model = train_in_stages(start, run, val, *(shared | stage for stage in _STAGES))
     return for_whole_photos(model, model.config.image.size)
