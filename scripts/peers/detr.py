@@ -1,6 +1,7 @@
 """`facebook/detr-resnet-50` on OpenVINO, as a detector. It labels photos for the zoo's recipes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from measuring import THREADS
@@ -37,12 +38,14 @@ class Detr(Predictor):
                 outputs = self[0](pixels.permute(0, 3, 1, 2))
                 return outputs.logits, outputs.pred_boxes
 
-        example = torch.zeros(1, 96, 128, 3)
-        model = openvino.convert_model(Outputs(network).eval(), example_input=example, input=[1, -1, -1, 3])
+        sides = dict.fromkeys((1, 2), torch.export.Dim.DYNAMIC)
+        example = torch.zeros(1, 448, 560, 3)
+        program = torch.export.export(Outputs(network).eval(), (example,), dynamic_shapes=[sides])
+        model = openvino.convert_model(program, input=[1, -1, -1, 3])
         if calibration:
             import nncf
 
-            rest = nncf.IgnoredScope(patterns=["^(?!.*backbone).*"], validate=False)
+            rest = nncf.IgnoredScope(names=_beyond_resnet(model), validate=False)
             photos = nncf.Dataset(calibration, self._prepare)
             model = nncf.quantize(
                 model,
@@ -73,3 +76,13 @@ class Detr(Predictor):
         corners = np.hstack([centres - sides / 2, centres + sides / 2]).clip(0, 1)
         scale = np.float32(image.shape[1::-1] * 2)
         return Found(corners * scale, scores.max(1)[order], scores.argmax(1)[order].astype(np.int32))
+
+
+def _beyond_resnet(model: Any) -> list[str]:
+    """The names of the operations that do not lead up to a convolution."""
+    resnet = set()
+    for operation in reversed(model.get_ordered_ops()):
+        if operation.get_type_name() == "Convolution" or operation.friendly_name in resnet:
+            resnet |= {operation.friendly_name}
+            resnet |= {value.get_node().friendly_name for value in operation.input_values()}
+    return [operation.friendly_name for operation in model.get_ops() if operation.friendly_name not in resnet]
