@@ -1,6 +1,6 @@
 """Which start a preset fine-tunes best from.
 
-    python scripts/compare_starts.py OUT AQUARIUM CIRCUITS ... [--starts mobile_voc imagenet]
+    python scripts/compare_starts.py OUT AQUARIUM CIRCUITS ... [--starts mobile_coco imagenet]
 
 This chooses a default, so it reads only each set's `train` split, and scores on a quarter of that.
 Every start sees equally many pictures. A finished run in OUT is not repeated.
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--model", default="mobile")
-    parser.add_argument("--starts", nargs="+", default=["mobile_voc", "imagenet"])
+    parser.add_argument("--starts", nargs="+", default=["mobile_coco", "mobile_voc"])
     parser.add_argument("--pictures", type=int, default=1400, help="to train on, rounded to whole epochs")
     out, sets, model, starts, pictures = vars(parser.parse_args()).values()
     print("| Start |", *(f"{folder.name} |" for folder in sets), "Mean |\n" + "|---" * (len(sets) + 2) + "|")

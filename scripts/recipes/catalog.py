@@ -9,7 +9,8 @@ from recipes import large_coco, mobile_coco, mobile_voc, resnet50_voc
 
 _MOBILENET = """The trunk began as `timm/mobilenetv4_conv_small.e2400_r224_in1k` (Apache 2.0), which was
 trained on ImageNet-1k; ImageNet's terms allow its pictures for non-commercial research, and timm's author
-advises assuming that they [apply to the weights too](README.md#terms). No teacher model was used."""
+advises assuming that they [apply to the weights too](README.md#terms)."""
+_NO_TEACHER = "No teacher model was used."
 
 _VOC_AND_COCO = """the trainval split of [PASCAL VOC2007](http://host.robots.ox.ac.uk/pascal/VOC/voc2007/)
 (Everingham et al.), and on 4,413 photos of [COCO](https://cocodataset.org) train2017 (Lin et al.; its
@@ -22,7 +23,7 @@ VOC's photos date from before 2008. Nobody has measured whether it finds all gro
 well."""
 
 _THINGS = "COCO's 80 kinds of everyday things"
-_WITH_DETR = """5,445 photos of [COCO](https://cocodataset.org) train2017, most of them shrunk to 256x256
+_WITH_DETR = """{coco:,} photos of [COCO](https://cocodataset.org) train2017, most of them shrunk to 256x256
 (Lin et al.; its annotators' labels are CC BY 4.0), and on these:
 
 | Photos | From | Their boxes |
@@ -33,7 +34,7 @@ _WITH_DETR = """5,445 photos of [COCO](https://cocodataset.org) train2017, most 
 | 2,117 | [DUTS](http://saliencydetection.net/duts/) (Wang et al., 2017), which takes them from ImageNet \
 and SUN | Model-labelled |
 
-Those were chosen for their rare classes. `scripts/recipes/everyday.txt` names every photo, with 156
+Those were chosen for their rare classes. {lists} every photo, with {held_out}
 more of COCO's that validated. The near-copy finder matches none to a photo of the test images or of VOC2007
 test. The photos come under the terms of Flickr, ImageNet and SUN"""
 _TEACHER = """The teacher that gave the model-labelled boxes is `facebook/detr-resnet-50` (Carion et al.,
@@ -65,7 +66,7 @@ class Recipe:
     test_split: str = "test"
     method: str = "This is {command}."
     architecture: str = "`mobile`"
-    pretraining: str = _MOBILENET
+    pretraining: str = f"{_MOBILENET} {_NO_TEACHER}"
     published_trunk: str | None = None
 
     def test_data(self, data: Path) -> frcnn.Dataset:
@@ -105,21 +106,24 @@ alone at 352x416, on one core, then 15 at full size on two. One VOC photo in 25 
     "mobile_coco": Recipe(
         finds=_THINGS,
         test_set="COCO val",
-        source=_WITH_DETR,
-        limits=f"{_EIGHTY_CLASSES}\nIt misses most small objects; `large_coco` finds more.",
+        source=_WITH_DETR.format(
+            coco=6463, held_out=185, lists="`everyday.txt` and `more_coco.txt` in `scripts/recipes` name"
+        ),
+        limits=f"""It is mainly a start for fine-tuning. As it stands it misses many objects, and nearly all
+small ones; `large_coco` finds far more.
+{_EIGHTY_CLASSES}""",
         train=mobile_coco.train,
         folder="coco",
         test_split="val",
-        method="This is two runs of `train` on one core: 32 minutes at 288x320, and 18 at 416x480.",
-        pretraining=f"""It began as [`mobile_voc`](mobile_voc.md), whose trunk was trained on ImageNet-1k.
-ImageNet's terms allow its pictures for non-commercial research, and may
-[apply to the weights too](README.md#terms).
-{_TEACHER}""",
+        method="""DETR labels for about 40 minutes on one core with only AVX2. Three runs of `train` follow.
+The first takes COCO's photos alone, for 35 minutes at 224x256 on one such core. The others take all photos,
+and those with rare classes more often: 38 minutes at 256x320, and 17 at 416x480, on two cores.""",
+        pretraining=f"{_MOBILENET}\n{_TEACHER}",
     ),
     "large_coco": Recipe(
         finds=_THINGS,
         test_set="COCO val",
-        source=_WITH_DETR,
+        source=_WITH_DETR.format(coco=5445, held_out=156, lists="`scripts/recipes/everyday.txt` names"),
         limits=f"""{_EIGHTY_CLASSES}
 {_DETR_LIMITS}""",
         train=large_coco.train,
@@ -144,7 +148,7 @@ The rest began as [`resnet50_voc`](resnet50_voc.md). The whole of DETR gave the 
 the rest on those: first on both sets, and then on VOC alone. Allow 40 GB of disk. The recipe has not been run
 to its end. The shipped weights also had their stored features standardized, and a tenth of them dropped.""",
         architecture=_ON_DETR,
-        pretraining=f"{_DETR_TRUNK} No teacher model was used.",
+        pretraining=f"{_DETR_TRUNK} {_NO_TEACHER}",
         published_trunk=resnet50_voc.TRUNK,
     ),
 }

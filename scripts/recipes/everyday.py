@@ -14,7 +14,6 @@ from keras_frcnn.training.distillation import model_labelled, photos_in, with_ne
 from recipes.coco_as_voc import VOC_NAMES, coco_as_voc
 from recipes.stages import held_out
 
-_LIST = Path(__file__).with_suffix(".txt")
 _TEACHER_SIZE, _CALIBRATION_PHOTOS, _SAME_IOU = (448, 560), 24, 0.6
 _HELD_OUT_EVERY = 36  # Of COCO's photos, since only those have all their labels from people.
 _VOC_HELD_OUT_EVERY = 25
@@ -26,9 +25,9 @@ class Everyday:
 
     folder: Path
 
-    def listed(self) -> tuple[Dataset, Dataset]:
-        """The photos that `everyday.txt` names, to train and to validate on. DETR's labels are kept."""
-        wanted = set(_LIST.read_text().split())
+    def listed(self, *lists: str) -> tuple[Dataset, Dataset]:
+        """The photos that these files of ours name, to train and to validate on. DETR's labels are kept."""
+        wanted = {name for file in lists for name in Path(__file__).with_name(file).read_text().split()}
         coco, voc = self.load("coco", "train"), self.load("voc", "trainval")
         teacher = Detr(_TEACHER_SIZE, [record.read() for record in voc.records[:_CALIBRATION_PHOTOS]])
         voc = voc.rename_classes({theirs: ours for ours, theirs in VOC_NAMES.items()})

@@ -22,7 +22,7 @@ class FasterLaterals(Muon):
 
 
 def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
-    data, val = photos.listed()
+    data, val = photos.listed("everyday.txt")
     model = frcnn.FasterRCNN.from_preset(
         "resnet50_voc", data.classes, image_size=(416, 560), output={"nms_iou": 0.5}, dtype="mixed_bfloat16"
     )

@@ -50,9 +50,9 @@ THERMAL = picture(
 )
 
 
-def assert_finds(name, image, expected):
+def assert_finds(name, image, expected, threshold=None):
     """The labels, scores and boxes that the file gave when it was released."""
-    found = frcnn.load_model(name).detect(image)
+    found = frcnn.load_model(name).detect(image, threshold=threshold)
     assert [each.label for each in found] == [label for label, *_ in expected]
     np.testing.assert_allclose([each.score for each in found], [row[1] for row in expected], atol=0.005)
     np.testing.assert_allclose([each.box for each in found], [row[2] for row in expected], atol=0.3)
@@ -70,6 +70,12 @@ def test_mobile_bccd_finds_the_three_cells_of_a_drawn_smear():
 def test_mobile_voc_finds_the_person_in_a_portrait():
     photo = get_sample_data("grace_hopper.jpg", asfileobj=False)  # By the US Navy; public domain.
     assert_finds("mobile_voc", photo, [("person", 0.923, (4.0, 17.4, 496.9, 597.2))])
+
+
+def test_mobile_coco_finds_that_person_with_no_download(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("It downloads."))
+    photo = get_sample_data("grace_hopper.jpg", asfileobj=False)
+    assert_finds("mobile_coco", photo, [("person", 0.864, (4.5, 28.4, 508.2, 599.5))], threshold=0.5)
 
 
 def test_mobile_hituav_finds_the_warm_figures_on_cool_ground():
