@@ -59,15 +59,19 @@ def unaugmented() -> Iterator[None]:
         _scorings.pop()
 
 
+def rarest_class_counts(records: Sequence[Record]) -> np.ndarray:
+    """For each image, how many of the images show its rarest class. One with no object counts them all."""
+    classes = [np.unique(record.labels[record.ignore == 0]) for record in records]
+    images_with = np.bincount(np.concatenate(classes))
+    return np.array([images_with[own].min(initial=len(records)) for own in classes])
+
+
 def partner_chances(records: Sequence[Record]) -> np.ndarray:
     """How likely each image is to fill up a mosaic: the rarer its rarest class, the more.
 
     AP is a mean over classes, and a rare one would otherwise be seen too seldom to be learnt.
     """
-    classes = [np.unique(record.labels[record.ignore == 0]) for record in records]
-    images_with = np.bincount(np.concatenate(classes))
-    rarest = np.array([images_with[own].min(initial=len(records)) for own in classes])
-    favour = np.minimum(len(records) / rarest, _MOST_FAVOUR)
+    favour = np.minimum(len(records) / rarest_class_counts(records), _MOST_FAVOUR)
     return favour / favour.sum()
 
 

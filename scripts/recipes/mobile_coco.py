@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import keras_frcnn as frcnn
+from keras_frcnn.data.pipeline import rarest_class_counts
 from recipes.everyday import Everyday, for_whole_photos
 from recipes.stages import train_in_stages
 
@@ -18,10 +19,10 @@ _COMMON = 0.04  # A class is, if this share of the photos show it.
 
 def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
     data, val = photos.listed("everyday.txt", "more_coco.txt")
-    coco = data.subset(
-        at for at, each in enumerate(data) if each.image.is_relative_to(photos.folder / "coco")
-    )
-    parts = coco, *[with_rare_classes_repeated(data)] * 2
+    of_coco = {record.image for record in photos.load("coco", "train")}
+    coco = data.subset(index for index, record in enumerate(data) if record.image in of_coco)
+    repeated = with_rare_classes_repeated(data)
+    parts = coco, repeated, repeated
     stages = (stage | {"data": part, "flip": True} for stage, part in zip(_STAGES, parts, strict=True))
     start = frcnn.FasterRCNN.from_preset("mobile", data.classes, weights="imagenet")
     model = train_in_stages(start, run, val, *stages)
@@ -30,8 +31,7 @@ def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
 
 def with_rare_classes_repeated(data: frcnn.Dataset) -> frcnn.Dataset:
     """Repeat factor sampling (Gupta et al., 2019): a class a quarter as common is shown twice as often."""
-    shown = [np.unique(record.labels[record.ignore == 0]) for record in data]
-    shares = np.bincount(np.concatenate(shown)) / len(data)
-    factors = np.sqrt([_COMMON / shares[classes].min(initial=_COMMON) for classes in shown])
+    shares = rarest_class_counts(data.records) / len(data)
+    factors = np.sqrt(_COMMON / np.minimum(shares, _COMMON))
     repeats = np.diff(factors.cumsum().astype(int), prepend=0)
     return data.subset(np.arange(len(data)).repeat(repeats))
