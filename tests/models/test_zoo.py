@@ -50,9 +50,9 @@ THERMAL = picture(
 )
 
 
-def assert_finds(name, image, expected, threshold=None):
+def assert_finds(name, image, expected):
     """The labels, scores and boxes that the file gave when it was released."""
-    found = frcnn.load_model(name).detect(image, threshold=threshold)
+    found = frcnn.load_model(name).detect(image)
     assert [each.label for each in found] == [label for label, *_ in expected]
     np.testing.assert_allclose([each.score for each in found], [row[1] for row in expected], atol=0.005)
     np.testing.assert_allclose([each.box for each in found], [row[2] for row in expected], atol=0.3)
@@ -75,7 +75,11 @@ def test_mobile_voc_finds_the_person_in_a_portrait():
 def test_mobile_coco_finds_that_person_with_no_download(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("It downloads."))
     photo = get_sample_data("grace_hopper.jpg", asfileobj=False)
-    assert_finds("mobile_coco", photo, [("person", 0.864, (4.5, 28.4, 508.2, 599.5))], threshold=0.5)
+    expected = [
+        ("person", 0.864, (4.5, 28.4, 508.2, 599.5)),
+        ("person", 0.476, (206.2, 153.6, 504.9, 581.2)),  # A mistake of the model's: she is alone.
+    ]
+    assert_finds("mobile_coco", photo, expected)
 
 
 def test_mobile_hituav_finds_the_warm_figures_on_cool_ground():
