@@ -23,7 +23,7 @@ class Preset:
 
     Args:
         config: Its settings before it has met any data.
-        start: The zoo model that it learns best from. With None, its trunk's published weights.
+        start: The zoo model that it starts from by default. With None, its trunk's published weights.
         minutes: How long `train` runs by default.
     """
 

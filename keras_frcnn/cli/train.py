@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--weights",
         metavar="W",
-        help="a zoo name, imagenet, random or a .safetensors file (default: the model's best start)",
+        help="a zoo name, imagenet, random or a .safetensors file (default: the model's usual start)",
     )
     add(
         "--minutes",
