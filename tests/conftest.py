@@ -1,4 +1,5 @@
 import os
+import random
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,11 @@ from keras_frcnn.data.synthetic import write_shapes
 os.environ |= {"CI": "true", "ORT_DISABLE_TELEMETRY": "1"}  # OpenVINO and ONNX Runtime then report nothing.
 if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has a core, and more threads would only wait for it.
     os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    random.seed(0)  # Keras draws its initializers' seeds from this, in fixtures too.
 
 
 @pytest.fixture(scope="session")
