@@ -146,7 +146,7 @@ def train(
         learner.provenance = (learner.provenance or Provenance.unknown()).after_training(training, validation)
         if not state:
             state = beginning.first_state(settings, learner, training, fingerprints, places)
-            thrift.plan(learner, state, training, folder.path)
+            thrift.plan(learner, state, training, validation, folder.path)
         devices.announce(
             strategy, learner.dtype_policy.name, state.batch_size or learner.config.training.batch_size
         )

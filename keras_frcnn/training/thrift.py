@@ -27,24 +27,27 @@ logger = logging.getLogger(__name__)
 SMALL_SHARE = 0.55  # Of the run.
 _SMALL_AREA = 0.5
 _LEAST_SAVING = 1.5  # Less would not pay for tracing the step again.
-_STORING_SHARE = 0.55  # Of the run.
-_FEWEST_VIEWS, _MOST_VIEWS = 3, 40  # The first two are not augmented.
+# Of the run without its last validation. Many steps on one view beat a few on varied ones, so it gets more.
+_STORING_SHARE, _ONE_VIEW_SHARE = 0.55, 0.8
+_ENOUGH_VIEWS, _MOST_VIEWS = 3, 40  # The first two are not augmented.
 _MOST_BYTES, _MOST_OF_FREE = 12e9, 0.5
 
 
-def plan(model: FasterRCNN, state: State, training: Dataset, folder: Path) -> None:
+def plan(model: FasterRCNN, state: State, training: Dataset, validation: Dataset, folder: Path) -> None:
     """Writes into a new run's state which way it takes, if either."""
     settings = state.settings
     if not settings.seconds or settings.stored_views or model.config.training.schedule != "joint":
         return
-    if views := views_to_store(model, training, settings.seconds, folder):
+    if views := views_to_store(model, training, validation, settings.seconds, folder):
         state.settings = dataclasses.replace(settings, stored_views=views)
     elif size := first_size(model.config, settings):
         state.grows_to = list(model.config.image.size)
         model.config = model.config.updated(image={"size": size})
 
 
-def views_to_store(model: FasterRCNN, training: Dataset, seconds: float, folder: Path) -> int | None:
+def views_to_store(
+    model: FasterRCNN, training: Dataset, validation: Dataset, seconds: float, folder: Path
+) -> int | None:
     """Of each photo, for a heavy frozen trunk on a CPU. None where time or room allows too few."""
     strategy, image = model.distribute_strategy, model.config.image
     # A user's own class or loss may read the images, and stored views have none.
@@ -56,13 +59,16 @@ def views_to_store(model: FasterRCNN, training: Dataset, seconds: float, folder:
     records, trunk = as_seen(training.records, image), trunk_function(model)
     pixels = np.zeros((*image.resized(records[0].height, records[0].width), 3), np.float32)
     size = len(records) * sum(math.prod(values.shape) for values in trunk(pixels))
-    time = len(records) * min(timeit.repeat(lambda: trunk(pixels), number=1, repeat=3))
+    photo_seconds = min(timeit.repeat(lambda: trunk(pixels), number=1, repeat=3))
+    seconds -= len(as_seen(validation.records, image, every_tile=True)) * photo_seconds
+    passes = seconds / (len(records) * photo_seconds)
     room = min(_MOST_BYTES, _MOST_OF_FREE * shutil.disk_usage(folder).free)
-    views = int(min(_STORING_SHARE * seconds / time, room / size, _MOST_VIEWS))
-    if views < _FEWEST_VIEWS:
+    in_time = max(int(_STORING_SHARE * passes), int(_ONE_VIEW_SHARE * passes >= 1))
+    views = min(in_time, int(room / size), _MOST_VIEWS)
+    if not views or views < min(in_time, _ENOUGH_VIEWS):
         return None
     logger.info(
-        "Storing the trunk's features of %d views of each photo, in %.1f GB.", views, views * size / 1e9
+        "Storing the trunk's features of each photo (views: %d), in %.1f GB.", views, views * size / 1e9
     )
     return views
 

@@ -137,7 +137,10 @@ class Trainer(Pace):
         return bool(self.state.grows_to) and self._progress() >= thrift.SMALL_SHARE
 
     def _grow(self) -> None:
-        self.model.config = self.model.config.updated(image={"size": tuple(self.state.grows_to or ())})
+        small, full = self.model.config.image.size, tuple(self.state.grows_to or ())
+        self.model.config = self.model.config.updated(image={"size": full})
+        if self.state.validation_seconds:  # The last one needs this much time kept free.
+            self.state.validation_seconds *= math.prod(full) / math.prod(small)
         self._open_images()
         self.state.grows_to = self.state.best_ap = self._to_save = None  # The run's model has the full size.
 

@@ -116,13 +116,17 @@ def test_a_heavy_frozen_trunk_gets_the_views_that_time_and_room_allow(data, tmp_
     monkeypatch.setattr(thrift.device_defaults, "is_heavy", lambda _: True)
 
     def planned(**settings):
-        thrift.plan(model, state := State(RunSettings(**settings), [], {}), data, tmp_path)
+        thrift.plan(
+            model, state := State(RunSettings(**settings), [], {}), data, data.subset([0, 1]), tmp_path
+        )
         return state.settings.stored_views
 
     assert planned(minutes=0.2) is None  # The trunk learns.
     model.trunk.trainable = False
-    # A view of all nine photos takes 0.9 seconds, and 8 * 8 * 8 bytes for each.
-    assert [planned(minutes=minutes) for minutes in (0.08, 0.2, 60)] == [None, 7, 40]
+    # A view of all nine photos takes 0.9 seconds, and 8 * 8 * 8 bytes for each. Validating takes 0.2.
+    assert [planned(minutes=minutes) for minutes in (0.001, 0.021, 0.023, 0.2, 60)] == [None, None, 1, 7, 40]
     assert planned(epochs=100) is None
     monkeypatch.setattr(thrift.shutil, "disk_usage", lambda _: SimpleNamespace(free=2 * 7 * 9 * 512))
     assert planned(minutes=60) == 7
+    monkeypatch.setattr(thrift.shutil, "disk_usage", lambda _: SimpleNamespace(free=2 * 2 * 9 * 512))
+    assert [planned(minutes=minutes) for minutes in (0.06, 60)] == [2, None]

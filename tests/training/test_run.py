@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import signal
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -243,6 +244,24 @@ def test_a_run_in_minutes_begins_on_smaller_images_and_ends_at_the_full_size(job
         frcnn.train(out=tmp_path, minutes=60, **job)
     assert frcnn.load_model(frcnn.train(job["data"], tmp_path, resume=True)).config.image.size == (64, 64)
     assert [dict(reversed(sizes))[step] for step in range(1, 11)] == [32] * 6 + [64] * 4
+
+
+def test_a_slow_last_validation_on_larger_images_fits_in_the_minutes(job, tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+
+    def step(*_, **__):
+        clock.now += 100
+
+    def validate(self):
+        clock.now += {32: 300, 64: 1200}[self.model.config.image.size[0]]
+        return {"ap": 0.0}
+
+    monkeypatch.setattr(thrift, "first_size", lambda *_: (32, 32))
+    monkeypatch.setattr(trainer, "time", clock)
+    monkeypatch.setattr(trainer.Trainer, "on_train_batch_begin", step)
+    monkeypatch.setattr(trainer.Trainer, "_validate", validate)
+    frcnn.train(out=tmp_path, minutes=60, **job)
+    assert clock.now == 3600
 
 
 def test_a_closed_terminal_leaves_a_checkpoint_that_resumes_without_the_earlier_val(
