@@ -103,8 +103,8 @@ _RESNET50_FPN = ModelConfig(
 )
 
 PRESETS = {
-    "mobile": Preset(_MOBILE, start="mobile_voc"),
-    "large": Preset(_LARGE, start="mobile_voc", minutes=30.0),
+    "mobile": Preset(_MOBILE, start="mobile_coco"),
+    "large": Preset(_LARGE, start="mobile_coco", minutes=30.0),
     "resnet50": Preset(_RESNET50),
     "resnet50_fpn": Preset(_RESNET50_FPN),
     "vgg16": Preset(_VGG16),

@@ -190,5 +190,5 @@ DINOV2 = Trunk(
     beside="mobilenet_v4",
     is_heavy=True,
 )
-# MobileNet's features are about ten times as large, and drown DINOv2's own while the pyramid learns.
+# MobileNet's features can be ten times as large, and then drown DINOv2's own while the pyramid learns.
 DINOV2_X10 = dataclasses.replace(DINOV2, build=functools.partial(dinov2, gain=10.0))

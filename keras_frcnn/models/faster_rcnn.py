@@ -102,7 +102,7 @@ class FasterRCNN(Fitting):
             data: Training data. It gives the classes and the pixel range and, unless the paper or
                 torchvision fixes them, the image size and the anchors.
             image_size: Height and width; where photos keep their shape, the short side and the long's cap.
-            weights: What an architecture starts from. "default" is its usual start: `mobile_voc` for `mobile`
+            weights: What an architecture starts from. "default" is its best start: `mobile_coco` for `mobile`
                 and `large`, and "imagenet" for the others. Or a zoo model with the same trunk; a hub
                 repository or a `.safetensors` file with the trunk's weights; or None for random ones.
             dtype: A Keras dtype policy, such as "mixed_float16". By default the global one.

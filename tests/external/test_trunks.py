@@ -106,8 +106,8 @@ def test_dinov2_gives_the_features_of_transformers(torch, photos):
     np.testing.assert_allclose(ours[..., :96], 8 * beside, atol=1e-5)
 
 
-def test_large_begins_as_mobile_voc_and_packs_without_dinov2(photos, tmp_path):
-    start = frcnn.load_model("mobile_voc")
+def test_large_begins_as_mobile_coco_and_packs_without_dinov2(photos, tmp_path):
+    start = frcnn.load_model("mobile_coco")
     fields = {"image_size": start.config.image.size, "rpn": {"anchors": start.config.rpn.anchors}}
     large, mobile = (
         frcnn.FasterRCNN.from_preset(name, start.classes, **fields) for name in ("large", "mobile")

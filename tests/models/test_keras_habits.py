@@ -250,7 +250,7 @@ def test_weights_are_refused_beside_a_model_that_has_its_own(start):
 
 
 def test_from_preset_starts_where_train_does_even_with_another_head(notices):
-    source = frcnn.load_model("mobile_voc")
+    source = frcnn.load_model("mobile_coco")
     for head in ({}, {"widths": (32,)}):
         model = frcnn.FasterRCNN.from_preset("mobile", ["a"], head=head)
         assert same_weights(model.rpn.get_weights(), source.rpn.get_weights())

@@ -90,16 +90,16 @@ def test_mobile_hituav_finds_the_warm_figures_on_cool_ground():
     assert_finds("mobile_hituav", THERMAL, expected)
 
 
-def test_train_starts_from_mobile_voc_under_the_presets_settings(shapes, tmp_path):
+def test_train_starts_from_mobile_coco_under_the_presets_settings(shapes, tmp_path):
     path = frcnn.train(shapes, tmp_path, minutes=0.001, image_size=64, learning_rate=1e-9)
-    model, source = frcnn.load_model(path), frcnn.load_model("mobile_voc")
+    model, source = frcnn.load_model(path), frcnn.load_model("mobile_coco")
     ours, theirs = (each.box_head.get_layer("fc6").kernel for each in (model, source))
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
     assert (
         frcnn.FasterRCNN.from_preset("mobile", ["a"], weights="mobile_voc").config == PRESETS["mobile"].config
     )
     with pytest.raises(frcnn.InputError, match="another architecture"):
-        frcnn.FasterRCNN.from_preset("zf", ["a"], weights="mobile_voc")
+        frcnn.FasterRCNN.from_preset("zf", ["a"], weights="mobile_coco")
 
 
 def test_packing_halves_the_kernels_and_keeps_the_detections(trained, tmp_path):

@@ -106,7 +106,7 @@ def test_freeze_fit_unfreeze_fit():
 def test_batch_norm_statistics_never_move(trained):
     start, statistics = (
         [weight.numpy() for weight in model.backbone.weights if weight.name in ("mean", "variance")]
-        for model in (frcnn.load_model("mobile_voc"), trained.model)
+        for model in (frcnn.load_model("mobile_coco"), trained.model)
     )
     assert len(statistics) > 50 and same_weights(start, statistics)
 
