@@ -31,7 +31,7 @@ def served(exports):
 
 
 # These are slow, so they run with the second group.
-SLOW = "large", "resnet50", "vgg16"
+SLOW = "large", "resnet50", "resnet50_fpn", "vgg16"
 ARCHITECTURES = [pytest.param(name, marks=[pytest.mark.external] * (name in SLOW)) for name in PRESETS]
 
 

@@ -124,14 +124,17 @@ def test_four_threads_get_their_own_answers_among_corrupt_requests(served, train
 def test_exporting_again_adds_the_next_version(exports, trained, tmp_path, capsys):
     shutil.copytree(exports.served.path, tmp_path / "9")
     (tmp_path / "notes").mkdir()
-    assert main(["export", str(trained.path), str(tmp_path), "--threshold", "0.4"]) == 0
+    pixels = trained.data[0].read()
+    (everything,) = trained.model.find([pixels])
+    threshold = round(float(everything.scores[0] + everything.scores[-1]) / 2, 5)
+    assert main(["export", str(trained.path), str(tmp_path), "--threshold", str(threshold)]) == 0
     assert str(tmp_path / "10") in capsys.readouterr().out
     assert {path.name for path in tmp_path.iterdir()} == {"9", "10", "notes"}
 
-    latest, pixels = open_predictor(tmp_path), trained.data[0].read()
-    (everything,), (found,) = trained.model.find([pixels]), latest.find([pixels])
-    assert latest.classes == trained.model.classes and latest.score_floor == 0.4
-    assert 0 < len(found.scores) == (everything.scores > 0.4).sum() < len(everything.scores)
+    latest = open_predictor(tmp_path)
+    (found,) = latest.find([pixels])
+    assert latest.classes == trained.model.classes and latest.score_floor == threshold
+    assert 0 < len(found.scores) == (everything.scores > threshold).sum() < len(everything.scores)
 
 
 def test_a_folder_that_is_no_whole_export_is_named(exports, tmp_path):

@@ -59,6 +59,7 @@ def test_two_devices_give_the_loss_and_update_of_one(start, tmp_path):
     assert frcnn.load_model(tmp_path / "run/model.keras").config.training.batch_size == 4
 
 
+@pytest.mark.external  # It starts two more TensorFlows.
 def test_two_workers_train_one_model_and_stop_together(start, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}

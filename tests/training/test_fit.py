@@ -129,6 +129,7 @@ def test_bfloat16_trains_and_keeps_boxes_in_float32():
     assert model.backbone.outputs[0].dtype == "bfloat16" and model(batch()[0])["boxes"].dtype == tf.float32
 
 
+@pytest.mark.external  # XLA compiles slowly.
 def test_fit_evaluate_and_predict_run_under_xla():
     plain, compiled = tiny_model(), tiny_model()
     compiled.compile(jit_compile=True)
