@@ -2,7 +2,7 @@
 
 python scripts/benchmark_int8.py mobile_bccd BCCD --split trainval
 
-`ai-edge-quantizer` must be installed. The first 100 photos of a shuffle set the ranges, and others are
+`litert-quantizer` must be installed. The first 100 photos of a shuffle set the ranges, and others are
 scored. "Likeness" is the AP with the float file's own detections as the truth, so it has no label noise.
 """
 
@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from ai_edge_quantizer import Quantizer, recipe
+from litert_quantizer import Quantizer, recipe
 
 import keras_frcnn as frcnn
 from keras_frcnn.data.records import Record
@@ -45,7 +45,7 @@ def ours(content: bytes, inputs: list[np.ndarray], *left_out: str) -> bytes:
     return graph.to_bytes()
 
 
-def edge_quantizer(content: bytes, inputs: list[np.ndarray], only_our_layers: bool) -> bytes:
+def litert_quantizer(content: bytes, inputs: list[np.ndarray], only_our_layers: bool) -> bytes:
     (rule,), graph = recipe.static_wi8_ai8(), LiteGraph(content)
     if only_our_layers:
         names = (graph.tensors[each.outputs[0]].name.decode() for each in quantization._int8_operators(graph))
@@ -113,8 +113,8 @@ def main() -> None:
         "ours": lambda: ours(content, inputs),
         **{f"ours without {step}": lambda step=step: ours(content, inputs, step) for step in STEPS},
         "ours without either": lambda: ours(content, inputs, *STEPS),
-        "ai-edge-quantizer, our choice of layers": lambda: edge_quantizer(content, inputs, True),
-        "ai-edge-quantizer, its own recipe": lambda: edge_quantizer(content, inputs, False),
+        "litert-quantizer, our choice of layers": lambda: litert_quantizer(content, inputs, True),
+        "litert-quantizer, its own recipe": lambda: litert_quantizer(content, inputs, False),
         "TFLite converter": lambda: converter(model, inputs),
     }
     print(f"{len(scored)} photos")
