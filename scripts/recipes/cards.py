@@ -64,14 +64,17 @@ def measure(name: str, recipe: Recipe, data: Path, run: Path) -> dict:
     return frcnn.evaluate(name, test) | {"int8": int8}
 
 
-def write_card(name: str, recipe: Recipe, figures: dict, data: Path) -> None:
-    model, test = frcnn.load_model(name), recipe.test_data(data)
+def tflite_ms(model: frcnn.FasterRCNN, test: frcnn.Dataset) -> float:
     with tempfile.TemporaryDirectory() as folder:
         lite = LiteDetector(frcnn.export(model, Path(folder, "model.tflite")).path, THREADS)
-        milliseconds = median_ms(lite.detect, [record.read() for record in test.records[:60]])
+        return round(median_ms(lite.detect, [record.read() for record in test.records[:60]]), 1)
+
+
+def write_card(name: str, recipe: Recipe, figures: dict, data: Path) -> None:
+    model = frcnn.load_model(name)
     headline = {"finds": recipe.finds, "test_set": recipe.test_set, "classes": list(model.classes)}
     headline |= {key: round(figures[key], 3) for key in ("ap", "ap50", "voc07_map")}
-    headline |= {"tflite_ms": round(milliseconds, 1)}
+    headline |= {"tflite_ms": tflite_ms(model, recipe.test_data(data))}
     options = " ".join(f"--{key} {value}" for key, value in recipe.options.items())
     card = _CARD.format(
         images=figures["images"],

@@ -12,8 +12,9 @@ trained on ImageNet-1k; ImageNet's terms allow its pictures for non-commercial r
 advises assuming that they [apply to the weights too](README.md#terms)."""
 _NO_TEACHER = "No teacher model was used."
 
-_VOC_AND_COCO = """the trainval split of [PASCAL VOC2007](http://host.robots.ox.ac.uk/pascal/VOC/voc2007/)
-(Everingham et al.), and on 4,413 photos of [COCO](https://cocodataset.org) train2017 (Lin et al.; its
+_VOC = """the trainval split of [PASCAL VOC2007](http://host.robots.ox.ac.uk/pascal/VOC/voc2007/)
+(Everingham et al.)"""
+_VOC_AND_COCO = f"""{_VOC}, and on 4,413 photos of [COCO](https://cocodataset.org) train2017 (Lin et al.; its
 annotators' labels are CC BY 4.0). Those are the ones that show a VOC class among some 5,600, most of them
 shrunk to 256x256. The photos of both sets come from Flickr, under its terms"""
 
@@ -96,12 +97,17 @@ training ones, so expect less on other flights.""",
     "mobile_voc": Recipe(
         finds=_EVERYDAY,
         test_set="VOC2007",
-        source=_VOC_AND_COCO,
-        limits=f"{_TWENTY_CLASSES}\nIt misses many small objects, bottles most of all.",
+        source=f"""{_VOC}, whose photos come from Flickr, under its terms.
+Two photos are left out as near-copies of scored ones""",
+        limits=f"{_TWENTY_CLASSES}\nIt misses many small objects, bottles and potted plants most of all.",
         train=mobile_voc.train,
         folder="voc",
-        method="""This is three runs of `keras-frcnn train`: 55 minutes on both sets at 256x320 and 30 on VOC
-alone at 352x416, on one core, then 15 at full size on two. One VOC photo in 25 is held out to validate.""",
+        method="""This is two runs of `train`, on one core with only AVX2: 50 minutes at 288x352, and 32 at
+448x512. One photo in 25 is held out to validate.""",
+        pretraining=f"""It began as [`mobile_coco`](mobile_coco.md), whose card has its data and terms.
+{_MOBILENET}
+Many of `mobile_coco`'s boxes were model-labelled.
+{_TEACHER}""",
     ),
     "mobile_coco": Recipe(
         finds=_THINGS,

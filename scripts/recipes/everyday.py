@@ -11,7 +11,7 @@ from keras_frcnn.data.dataset import Dataset
 from keras_frcnn.data.near_copies import find_twins
 from keras_frcnn.data.records import DIFFICULT, Record
 from keras_frcnn.training.distillation import model_labelled, photos_in, with_new_boxes
-from recipes.coco_as_voc import VOC_NAMES, coco_as_voc
+from recipes.coco_as_voc import VOC_NAMES
 from recipes.stages import held_out
 
 _TEACHER_SIZE, _CALIBRATION_PHOTOS, _SAME_IOU = (448, 560), 24, 0.6
@@ -43,11 +43,11 @@ class Everyday:
         own, val = held_out(replace(coco, records=whole), _HELD_OUT_EVERY)
         return replace(coco, records=[*own, *completed, *answers[len(partial) :]]), val
 
-    def for_voc(self, first: dict, *others: dict) -> tuple[Dataset, list[dict]]:
-        """Validation photos, and these stages with their data: VOC's photos, and in the first COCO's too."""
+    def voc(self) -> tuple[Dataset, Dataset]:
+        """VOC's trainval, to train and to validate on, less the near-copies of scored photos."""
         own, val = held_out(self.load("voc", "trainval"), _VOC_HELD_OUT_EVERY)
-        both = own + coco_as_voc(self.load("coco", "train"), own.classes)
-        return val, [first | {"data": both}, *(stage | {"data": own} for stage in others)]
+        twins = find_twins(own.records, self.scored())
+        return own.subset(index for index, record in enumerate(own) if record not in twins), val
 
     def scored(self) -> list[Record]:
         return [*self.load("coco", "val"), *self.load("voc", "test")]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import keras_frcnn as frcnn
 from keras_frcnn.anchors import pyramid_shapes
+from recipes.coco_as_voc import coco_as_voc
 from recipes.everyday import Everyday
 from recipes.stages import train_in_stages
 
@@ -33,5 +34,7 @@ def untrained(classes: tuple[str, ...]) -> frcnn.FasterRCNN:
 
 
 def train(photos: Everyday, run: Path) -> frcnn.FasterRCNN:
-    val, stages = photos.for_voc(*_STAGES)
+    own, val = photos.voc()
+    both = own + coco_as_voc(photos.load("coco", "train"), own.classes)
+    stages = (stage | {"data": part} for stage, part in zip(_STAGES, (both, own), strict=True))
     return train_in_stages(untrained(val.classes), run, val, *stages)

@@ -69,7 +69,11 @@ def test_mobile_bccd_finds_the_three_cells_of_a_drawn_smear():
 
 def test_mobile_voc_finds_the_person_in_a_portrait():
     photo = get_sample_data("grace_hopper.jpg", asfileobj=False)  # By the US Navy; public domain.
-    assert_finds("mobile_voc", photo, [("person", 0.923, (4.0, 17.4, 496.9, 597.2))])
+    expected = [
+        ("person", 0.928, (15.6, 63.6, 511.8, 598.7)),
+        ("person", 0.420, (0.0, 211.4, 41.9, 584.0)),  # A mistake of the model's: she is alone.
+    ]
+    assert_finds("mobile_voc", photo, expected)
 
 
 def test_mobile_coco_finds_that_person_with_no_download(monkeypatch):
