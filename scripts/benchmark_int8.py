@@ -31,9 +31,15 @@ from keras_frcnn.runtime.fixed_size import fit
 
 CALIBRATED, LIKELY = 100, 0.3
 ROUND_WEIGHTS = quantization._round_weights
+
+
+def round_without_correction(graph, operator, input_scale, input_mean, peak) -> None:
+    ROUND_WEIGHTS(graph, operator, input_scale, input_mean=0 * input_mean, peak=peak)
+
+
 STEPS = {
     "equalization": {"equalize": lambda *_: None},
-    "bias correction": {"_round_weights": lambda *given: ROUND_WEIGHTS(*given[:-1], 0 * given[-1])},
+    "bias correction": {"_round_weights": round_without_correction},
 }
 
 
