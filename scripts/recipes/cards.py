@@ -9,7 +9,9 @@ from measuring import THREADS, median_ms
 
 import keras_frcnn as frcnn
 from keras_frcnn import zoo
+from keras_frcnn.evaluation import score_detections
 from keras_frcnn.runtime import LiteDetector
+from keras_frcnn.training.teacher_labels import ask_teacher
 from recipes.catalog import Recipe
 
 _CARD = """---
@@ -54,14 +56,21 @@ Training does not repeat exactly, so a rebuilt model scores a little differently
 """
 _ROW = "| {name} | {objects} | {ap:.3f} | {ap50:.3f} | {voc07_ap:.3f} |"
 _INT8 = "\nOn the same images, its int8 file of {megabytes:.1f} MB has AP {ap:.3f} and AP50 {ap50:.3f}."
+_INT8_ON_SOME = """
+Its int8 file of {megabytes:.1f} MB has AP {ap:.3f} on {images} of them, evenly spread, where the model has \
+{float_ap:.3f}."""
 
 
 def measure(name: str, recipe: Recipe, data: Path, run: Path) -> dict:
-    """The shipped file's scores, with those of its int8 export."""
-    folder, test = data / recipe.folder, recipe.test_data(data)
-    report = frcnn.export(name, run / "int8.tflite", int8=True, data=folder)
-    int8 = frcnn.evaluate(report.path, test) | {"megabytes": report.size_in_bytes / 1e6}
-    return frcnn.evaluate(name, test) | {"int8": int8}
+    """The shipped file's scores, with those of its int8 export. A slow model's scoring can be resumed."""
+    model = frcnn.load_model(name)
+    test, some = recipe.test_data(data).with_classes(model.classes), slice(None, None, recipe.int8_every)
+    found = ask_teacher(model, test.records, 0.0, run / "test-detections.jsonl")
+    report = frcnn.export(model, run / "int8.tflite", int8=True, data=data / recipe.folder)
+    int8 = frcnn.evaluate(report.path, test.subset(range(len(test))[some]))
+    int8["megabytes"] = report.size_in_bytes / 1e6
+    int8["float_ap"] = score_detections(test.records[some], found[some], model.classes)["ap"]
+    return score_detections(test.records, found, model.classes) | {"int8": int8}
 
 
 def tflite_ms(model: frcnn.FasterRCNN, test: frcnn.Dataset) -> float:
@@ -83,7 +92,7 @@ def write_card(name: str, recipe: Recipe, figures: dict, data: Path) -> None:
         recipe=recipe,
         size=model.config.image.size,
         rows="\n".join(_ROW.format(**row) for row in figures["per_class"]),
-        int8=_INT8.format(**figures["int8"]) if "int8" in figures else "",
+        int8=(_INT8 if recipe.int8_every == 1 else _INT8_ON_SOME).format(**figures["int8"]),
         method=recipe.method.format(command=f"`keras-frcnn train DATA {options}`"),
         threads=THREADS,
         processor=re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],

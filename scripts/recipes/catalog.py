@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import keras_frcnn as frcnn
-from recipes import large_coco, mobile_coco, mobile_voc, resnet50_voc
+from recipes import large_coco, large_voc, mobile_coco, mobile_voc, resnet50_voc
 
 _MOBILENET = """The trunk began as `timm/mobilenetv4_conv_small.e2400_r224_in1k` (Apache 2.0), which was
 trained on ImageNet-1k; ImageNet's terms allow its pictures for non-commercial research, and timm's author
@@ -69,6 +69,7 @@ class Recipe:
     architecture: str = "`mobile`"
     pretraining: str = f"{_MOBILENET} {_NO_TEACHER}"
     published_trunk: str | None = None
+    int8_every: int = 1  # The int8 file is scored on one test photo in so many.
 
     def test_data(self, data: Path) -> frcnn.Dataset:
         return frcnn.load_dataset(data / self.folder, self.test_split)
@@ -141,6 +142,21 @@ rest on those for six epochs. That takes about 70 minutes on one core.""",
         pretraining=f"""{_DETR_TRUNK}
 The rest began as [`resnet50_voc`](resnet50_voc.md). The whole of DETR gave the model-labelled boxes.""",
         published_trunk=resnet50_voc.TRUNK,
+    ),
+    "large_voc": Recipe(
+        finds=_EVERYDAY,
+        test_set="VOC2007",
+        source=_VOC_AND_COCO,
+        limits=f"""{_TWENTY_CLASSES}
+{_DETR_LIMITS}""",
+        train=large_voc.train,
+        folder="voc",
+        method="""This takes [`resnet50_voc`](resnet50_voc.md), and trains it for two more epochs on
+larger images of every fourth VOC photo. That takes about 50 minutes on one core with only AVX2.""",
+        architecture=_ON_DETR,
+        pretraining=f"{_DETR_TRUNK} {_NO_TEACHER}",
+        published_trunk=resnet50_voc.TRUNK,
+        int8_every=12,
     ),
     "resnet50_voc": Recipe(
         finds=_EVERYDAY,
