@@ -152,7 +152,7 @@ The rest began as [`resnet50_voc`](resnet50_voc.md). The whole of DETR gave the 
         train=large_voc.train,
         folder="voc",
         method="""This takes [`resnet50_voc`](resnet50_voc.md), and trains it for two more epochs on
-larger images of every fourth VOC photo. That takes about 50 minutes on one core with only AVX2.""",
+larger images of every fourth VOC photo. That takes about 25 minutes on two cores with only AVX2.""",
         architecture=_ON_DETR,
         pretraining=f"{_DETR_TRUNK} {_NO_TEACHER}",
         published_trunk=resnet50_voc.TRUNK,

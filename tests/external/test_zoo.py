@@ -49,3 +49,9 @@ def test_large_coco_finds_a_cup_and_a_spoon_on_a_table(photos):
     assert [each.label for each in found] == ["cup", "dining table", "spoon"]
     np.testing.assert_allclose(found.scores, [0.981, 0.962, 0.608], atol=0.005)
     np.testing.assert_allclose(found.boxes[0], (168.7, 20.2, 412.6, 293.6), atol=0.3)
+
+
+def test_large_voc_finds_the_cat(photos):
+    (found,) = frcnn.load_model("large_voc").detect(photos[1])
+    assert (found.label, found.score) == ("cat", pytest.approx(0.909, abs=0.005))
+    np.testing.assert_allclose(found.box, (2.2, 0.0, 426.8, 298.9), atol=0.3)
