@@ -1,7 +1,7 @@
 """For each model of the zoo: how it is trained, and what its card says."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import keras_frcnn as frcnn
@@ -143,21 +143,6 @@ rest on those for six epochs. That takes about 70 minutes on one core.""",
 The rest began as [`resnet50_voc`](resnet50_voc.md). The whole of DETR gave the model-labelled boxes.""",
         published_trunk=resnet50_voc.TRUNK,
     ),
-    "large_voc": Recipe(
-        finds=_EVERYDAY,
-        test_set="VOC2007",
-        source=_VOC_AND_COCO,
-        limits=f"""{_TWENTY_CLASSES}
-{_DETR_LIMITS}""",
-        train=large_voc.train,
-        folder="voc",
-        method="""This takes [`resnet50_voc`](resnet50_voc.md), and trains it for two more epochs on
-larger images of every fourth VOC photo. That takes about 25 minutes on two cores with only AVX2.""",
-        architecture=_ON_DETR,
-        pretraining=f"{_DETR_TRUNK} {_NO_TEACHER}",
-        published_trunk=resnet50_voc.TRUNK,
-        int8_every=12,
-    ),
     "resnet50_voc": Recipe(
         finds=_EVERYDAY,
         test_set="VOC2007",
@@ -174,3 +159,10 @@ to its end. The shipped weights also had their stored features standardized, and
         published_trunk=resnet50_voc.TRUNK,
     ),
 }
+RECIPES["large_voc"] = replace(
+    RECIPES["resnet50_voc"],
+    train=large_voc.train,
+    method="""This takes [`resnet50_voc`](resnet50_voc.md), and trains it for two more epochs on
+larger images of every fourth VOC photo. That takes about 25 minutes on two cores with only AVX2.""",
+    int8_every=12,
+)
